@@ -1,0 +1,95 @@
+"""The bugs, as plain data."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from kitlib.errors import KitError
+
+
+class Label(StrEnum):
+    """How close a reproduction is to what users of PyTorch really ran."""
+
+    RELEASED = "released"
+    REINTRODUCED = "reintroduced"
+    REENACTED = "re-enacted"
+
+    @property
+    def meaning(self) -> str:
+        return {
+            Label.RELEASED: "unmodified PyTorch, of the release named",
+            Label.REINTRODUCED: "real PyTorch with the upstream fix switched off",
+            Label.REENACTED: "the kit's own code doing what PyTorch did",
+        }[self]
+
+
+@dataclass(frozen=True)
+class Bug:
+    name: str  # also its module in kitlib.bugs
+    title: str
+    notebook: str
+    layer: str  # the part of PyTorch that it lived in
+    pull_request: int
+    releases: tuple[str, ...]  # those that its lesson runs
+    operators: tuple[str, ...]  # the ATen operators that mark a failure as one of its family
+
+    @property
+    def url(self) -> str:
+        return f"https://github.com/pytorch/pytorch/pull/{self.pull_request}"
+
+
+BUGS = (
+    Bug(
+        name="split_cat",
+        title="The misordered split + cat",
+        notebook="01_split_cat",
+        layer="graph passes",
+        pull_request=99700,
+        releases=(),
+        operators=("cat", "split", "split_with_sizes", "chunk", "unbind", "stack"),
+    ),
+    Bug(
+        name="index_put_int32",
+        title="The int index in index_put",
+        notebook="02_index_put_int32",
+        layer="operators",
+        pull_request=59254,
+        releases=("1.9.0", "1.13.1", "2.0.0"),
+        operators=("index_put", "index_add", "index_copy", "scatter", "scatter_add"),
+    ),
+    Bug(
+        name="mask_load",
+        title="Loading a mask value",
+        notebook="03_mask_load",
+        layer="code generation",
+        pull_request=91755,
+        releases=("2.0.0",),
+        operators=("where", "masked_fill", "any", "all", "min", "max", "amin", "amax"),
+    ),
+    Bug(
+        name="onnx_bool_index",
+        title="The ONNX bool index",
+        notebook="04_onnx_bool_index",
+        layer="export",
+        pull_request=45584,
+        releases=("1.7.1", "1.8.0"),
+        operators=("index_put", "masked_scatter"),
+    ),
+    Bug(
+        name="clamp_structured",
+        title="clamp.Tensor becomes structured",
+        notebook="05_clamp_structured",
+        layer="kernels",
+        pull_request=77149,
+        releases=("1.11.0", "1.12.0"),
+        operators=("clamp", "clamp_min", "clamp_max", "clip"),
+    ),
+)
+
+
+def find(name: str) -> Bug:
+    """The bug with this name, notebook name or lesson number."""
+    for bug in BUGS:
+        number = bug.notebook.partition("_")[0]
+        if name in (bug.name, bug.notebook, number, number.lstrip("0")):
+            return bug
+    raise KitError(f"No bug is called {name!r}. Choose from: {', '.join(b.name for b in BUGS)}.")

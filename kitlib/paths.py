@@ -1,0 +1,37 @@
+"""Where the kit's packaged files are, and where it may write."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import platformdirs
+
+from kitlib.errors import KitError
+
+_PACKAGE = Path(__file__).resolve().parent
+# A wheel holds data/ and notebooks/ inside the package; a checkout holds them beside it.
+_ROOT = _PACKAGE if (_PACKAGE / "data").is_dir() else _PACKAGE.parent
+
+DATA = _ROOT / "data"
+NOTEBOOKS = _ROOT / "notebooks"
+
+
+def home() -> Path:
+    """The cache folder, which may not exist yet. `KITLIB_HOME` moves it."""
+    folder = os.environ.get("KITLIB_HOME") or platformdirs.user_cache_dir("kitlib")
+    return Path(folder).expanduser().absolute()
+
+
+def writable_cache(*parts: str) -> Path:
+    """A folder inside the cache, created and shown to take a write."""
+    folder = home().joinpath(*parts)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
+            probe.write(b"\0")
+    except OSError as error:
+        raise KitError(
+            f"Cannot write to the cache folder {folder}: {error.strerror}. "
+            "Mend that, or set KITLIB_HOME to another folder."
+        ) from error
+    return folder
