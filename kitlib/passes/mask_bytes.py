@@ -1,0 +1,46 @@
+"""Bytes that serve as a mask.
+
+Inductor holds a bool vector as lane masks, not as bytes, so it cannot reinterpret one as the other,
+and ONNX takes only bool as a mask. Where bytes are only ever a mask, `bytes != 0` is the same mask.
+Where they may be read back as numbers it is not, and `copy_byte_views` takes over.
+"""
+
+import torch
+from torch import fx
+
+from kitlib.passes.aliasing import first_operand
+from kitlib.passes.mask_uses import is_only_mask
+from kitlib.passes.nodes import (
+    INDEX_PUTS,
+    Emitter,
+    arguments,
+    aten,
+    calls,
+    replace,
+    set_argument,
+    value,
+)
+from kitlib.passes.rewrite import Changes, graph_pass
+
+
+@graph_pass
+def bytes_to_mask(graph: fx.Graph) -> Changes:
+    """Turn bytes that are viewed as a mask, or used as one, into `bytes != 0`."""
+    for view in calls(graph, aten.view.dtype):
+        source = first_operand(view)
+        from_bytes = value(source).dtype in (torch.uint8, torch.int8)
+        if from_bytes and value(view).dtype == torch.bool and is_only_mask(view):
+            replace(view, Emitter(view)(aten.ne.Scalar, source, 0))
+            yield view, f"only ever a mask, so it is {source.name} != 0"
+
+    for node in calls(graph, aten.where.self, aten.index.Tensor, *INDEX_PUTS):
+        name = "indices" if "indices" in arguments(node) else "condition"
+        old = arguments(node)[name]
+        new = fx.node.map_arg(old, lambda mask, node=node: _as_bool(mask, node))  # type: ignore[misc]
+        if new != old:
+            set_argument(node, name, new)
+            yield node, "uint8 mask compared with 0"
+
+
+def _as_bool(mask: fx.Node, user: fx.Node) -> fx.Node:
+    return Emitter(user)(aten.ne.Scalar, mask, 0) if value(mask).dtype == torch.uint8 else mask
