@@ -4,6 +4,7 @@ import operator
 
 from torch import fx
 from torch._ops import OpOverload
+from torch.utils._pytree import tree_leaves
 
 from kitlib.passes.nodes import INDEX_PUTS, aten, is_call
 
@@ -68,6 +69,7 @@ class Memory:
                 elif is_call(user, aten.copy_, *_STORAGE_READERS):
                     self.exposed.add(owner)
         self.exposed |= self.written | self.returned
+        self._visible = {self.base[node] for node in _visible_outputs(graph)}
 
     def owner(self, node: fx.Node) -> fx.Node:
         return self.base.get(node, node)
@@ -75,9 +77,19 @@ class Memory:
     def is_written(self, node: fx.Node) -> bool:
         return self.owner(node) in self.written
 
-    def is_returned(self, node: fx.Node) -> bool:
-        return self.owner(node) in self.returned
+    def caller_could_compare(self, a: fx.Node, b: fx.Node) -> bool:
+        """Whether both are returned, and not just from a forward graph to its backward graph."""
+        both = {self.owner(a), self.owner(b)}
+        return both <= self.returned and not both.isdisjoint(self._visible)
 
     def is_only_read(self, node: fx.Node) -> bool:
         """Whether its values are all that anyone takes from `node` and from its views."""
         return self.owner(node) not in self.exposed
+
+
+def _visible_outputs(graph: fx.Graph) -> list[fx.Node]:
+    output = graph.output_node()
+    if (visible := output.meta.get("user_visible_output_idxs")) is None:
+        return output.all_input_nodes
+    results = tree_leaves(output.args)
+    return [results[i] for i in visible if isinstance(results[i], fx.Node)]

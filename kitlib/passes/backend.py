@@ -1,18 +1,34 @@
 """`torch.compile(model, backend="kitlib")`: Inductor with the kit's passes."""
 
+import copy
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from torch import fx
 
+from kitlib.passes.byte_views import copy_byte_views
+from kitlib.passes.cat_layout import keep_cat_layout
+from kitlib.passes.cat_operands import separate_cat_operands
 from kitlib.passes.cat_split import keep_cat_split
+from kitlib.passes.clamp_bounds import fit_clamp_bounds
+from kitlib.passes.index_overlap import read_before_write
+from kitlib.passes.index_range import check_before_loop, reject_negative_index, share_index_checks
 from kitlib.passes.mask_bytes import bytes_to_mask
-from kitlib.passes.rewrite import Pass, run_passes
+from kitlib.passes.mask_reductions import widen_reductions
+from kitlib.passes.promotion import promote_first
+from kitlib.passes.rejection import first_rejection
+from kitlib.passes.rewrite import run_passes
 from kitlib.passes.split_cat import keep_split_cat
 
-BEFORE_AUTOGRAD: tuple[Pass, ...] = ()
-BEFORE_PATTERNS: tuple[Pass, ...] = (keep_split_cat, keep_cat_split, bytes_to_mask)
-AFTER_PATTERNS: tuple[Pass, ...] = ()
+# Dynamo's graph: the last that shows what the decompositions lose.
+BEFORE_DECOMPOSITION = (promote_first, keep_cat_layout, fit_clamp_bounds, reject_negative_index)
+# Each forward and backward graph, before Inductor's own rules can fire.
+BEFORE_PATTERNS = (
+    *(keep_split_cat, keep_cat_split, bytes_to_mask, copy_byte_views, widen_reductions),
+    *(check_before_loop, share_index_checks),
+)
+# The same graphs with their clones gone, as Inductor will see them when it shares memory.
+AFTER_PATTERNS = (read_before_write, separate_cat_operands)
 
 
 def backend(
@@ -25,7 +41,18 @@ def backend(
     """Compile one of Dynamo's graphs. `mode` and `options` are those of `torch.compile`."""
     from kitlib.passes import inductor  # takes seconds, and export has no use for it
 
-    run_passes(BEFORE_AUTOGRAD, module)
+    if error := first_rejection(module.graph):
+        return _raising(error)
+    run_passes(BEFORE_DECOMPOSITION, module)
     return inductor.compile_with(
         module, example_inputs, mode, options, before=BEFORE_PATTERNS, after=AFTER_PATTERNS
     )
+
+
+def _raising(error: Exception) -> Callable[..., NoReturn]:
+    """Raise on each call, as eager does. Raised now, it would read as a crash of the compiler."""
+
+    def rejected(*_: Any) -> NoReturn:
+        raise copy.copy(error)
+
+    return rejected

@@ -1,20 +1,25 @@
-"""Everything that touches Inductor's private API."""
+"""Inductor's private hooks: where the passes go in, and how they enter its cache keys."""
 
 import functools
 import hashlib
+import uuid
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import fx
-from torch._inductor import config, lowering
+from torch._inductor import config, custom_graph_pass, lowering
 from torch._inductor.compile_fx import compile_fx
 from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch._inductor.virtualized import V
 
 from kitlib.passes.operators import snapshot
 from kitlib.passes.rewrite import Pass, is_recording, run_passes
+from kitlib.passes.write_order import keep_write_order
+
+# PyTorch 2.11 lacks this class: its scheduler hook takes a CustomGraphPass.
+_SchedulerPass: Any = getattr(custom_graph_pass, "CustomSchedulerPass", CustomGraphPass)
 
 
 def compile_with(
@@ -28,11 +33,20 @@ def compile_with(
 ) -> Callable[..., Any]:
     """Compile with passes `before` and `after` Inductor's patterns, for this compile alone."""
     settings = dict(torch._TorchCompileInductorWrapper(mode, options, None).config)
-    for hook, passes in (
+
+    def theirs(hook: str) -> list[Any]:
+        given = settings.get(hook, getattr(config, hook))
+        return list(given) if isinstance(given, list | tuple) else [given] if given else []
+
+    for hook, ours in (
         ("post_grad_custom_pre_pass", before),
         ("post_grad_custom_post_pass", after),
     ):
-        settings[hook] = _Hook(settings.get(hook, getattr(config, hook)), passes)
+        if hasattr(custom_graph_pass, "get_custom_graph_passes"):
+            settings[hook] = [*theirs(hook), _GraphHook([], ours)]
+        else:  # older releases take one pass, not a list
+            settings[hook] = _GraphHook(theirs(hook), ours)
+    settings["_pre_fusion_custom_pass"] = _SchedulerHook(theirs("_pre_fusion_custom_pass"))
     if is_recording():
         settings |= {"fx_graph_cache": False, "fx_graph_remote_cache": False}
     return compile_fx(module, example_inputs, config_patches=settings)  # type: ignore[return-value]
@@ -45,14 +59,17 @@ def source_hash() -> str:
     return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).hexdigest()
 
 
-class _Hook(CustomGraphPass):
-    """The user's own passes for one of Inductor's hooks, then the kit's."""
+def _identity(theirs: list[Any]) -> Any:
+    known = [each.uuid() if hasattr(each, "uuid") else None for each in theirs]
+    # A user's pass with no uuid must never hit the cache, so its key is one that nothing else has.
+    return source_hash(), *(uuid.uuid4().hex if each is None else each for each in known)
 
-    def __init__(self, theirs: Any, ours: Sequence[Pass]) -> None:
-        self.theirs = (
-            list(theirs) if isinstance(theirs, list | tuple) else [theirs] if theirs else []
-        )
-        self.ours = ours
+
+class _GraphHook(CustomGraphPass):
+    """The user's own passes, then the kit's."""
+
+    def __init__(self, theirs: list[Any], ours: Sequence[Pass]) -> None:
+        self.theirs, self.ours, self.identity = theirs, ours, _identity(theirs)
 
     def __call__(self, graph: fx.Graph) -> None:
         for each in self.theirs:
@@ -60,17 +77,26 @@ class _Hook(CustomGraphPass):
         run_passes(self.ours, graph)
 
     def uuid(self) -> Any:
-        theirs = [
-            each.uuid() if isinstance(each, CustomGraphPass) else None for each in self.theirs
-        ]
-        # A pass with no identity cannot be cached, as in stock Inductor.
-        return None if None in theirs else (source_hash(), *theirs)
+        return self.identity
+
+
+class _SchedulerHook(_SchedulerPass):
+    def __init__(self, theirs: list[Any]) -> None:
+        self.theirs, self.identity = theirs, _identity(theirs)
+
+    def __call__(self, nodes: list[Any]) -> list[Any]:
+        for each in self.theirs:
+            nodes = each(nodes)
+        return keep_write_order(nodes)
+
+    def uuid(self) -> Any:
+        return self.identity
 
 
 @lowering.register_lowering(snapshot, type_promotion_kind=None)
 def _lower_snapshot(x: Any) -> Any:
     """A loop of its own that stores `x`. What computes `x` fuses into it, so it is one store."""
     stored = lowering.clone(x)
-    stored.realize()
-    V.graph.no_fuse_buffer_names.add(stored.get_name())
+    if name := stored.realize():
+        V.graph.no_fuse_buffer_names.add(name)
     return stored

@@ -88,6 +88,10 @@ def surely_equal(a: Any, b: Any) -> bool:
     return statically_known_true(sym_eq(a, b))
 
 
+def is_tensor(node: Any) -> bool:
+    return isinstance(value(node), torch.Tensor)
+
+
 def is_mask(index: Any) -> bool:
     return index is not None and value(index).dtype in MASK_DTYPES
 

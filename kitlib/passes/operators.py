@@ -1,23 +1,18 @@
 """The operators that passes put into a graph. Plain Python: nothing here needs a compiler."""
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
 
 _library = torch.library.Library("kitlib_passes", "DEF")
 _library.define("snapshot(Tensor x) -> Tensor")
-_library.define("copy_bytes(Tensor x, ScalarType dtype) -> Tensor")
+_library.define("opaque_copy(Tensor x) -> Tensor")
 _library.define("checked_index(Tensor index, SymInt size, bool wraps) -> Tensor")
 
 
 class BadIndex(IndexError, RuntimeError):
     """Eager raises one or the other, depending on the kernel that it picks."""
-
-
-def _snapshot(x: torch.Tensor) -> torch.Tensor:
-    return x.clone()
-
-
-def _copy_bytes(x: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-    return x.view(torch.uint8).clone().view(dtype)
 
 
 def _checked_index(index: torch.Tensor, size: int, wraps: bool) -> torch.Tensor:
@@ -32,17 +27,17 @@ def _checked_index(index: torch.Tensor, size: int, wraps: bool) -> torch.Tensor:
     return index.clone()
 
 
-_library.impl("snapshot", _snapshot, "CompositeExplicitAutograd")
-_library.impl("copy_bytes", _copy_bytes, "CompositeExplicitAutograd")
-_library.impl("checked_index", _checked_index, "CompositeExplicitAutograd")
-torch.library.register_fake("kitlib_passes::snapshot", torch.empty_like, lib=_library)
-torch.library.register_fake(
-    "kitlib_passes::copy_bytes", lambda x, dtype: torch.empty_like(x, dtype=dtype), lib=_library
-)
-torch.library.register_fake(
-    "kitlib_passes::checked_index", lambda index, *_: torch.empty_like(index), lib=_library
-)
+def _implement(name: str, kernel: Callable[..., torch.Tensor]) -> Any:
+    _library.impl(name, kernel, "CompositeExplicitAutograd")
+    torch.library.register_fake(
+        f"kitlib_passes::{name}", lambda x, *_: torch.empty_like(x), lib=_library
+    )
+    return getattr(torch.ops.kitlib_passes, name).default
 
-snapshot = torch.ops.kitlib_passes.snapshot.default
-copy_bytes = torch.ops.kitlib_passes.copy_bytes.default
-checked_index = torch.ops.kitlib_passes.checked_index.default
+
+# A copy that Inductor generates itself, but may neither drop nor fuse with its readers.
+snapshot = _implement("snapshot", torch.clone)
+# A copy that eager makes, of memory that Inductor's loops cannot read.
+opaque_copy = _implement("opaque_copy", torch.clone)
+# A copy of an index, made only if all of it is in range. Whoever uses it runs after the check.
+checked_index = _implement("checked_index", _checked_index)

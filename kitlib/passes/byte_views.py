@@ -1,0 +1,43 @@
+"""Bytes viewed as bool, or bool as bytes, that are not only a mask.
+
+Inductor cannot generate a vector loop that reinterprets one as the other. A copy made by eager is
+sound for any use, and keeps every byte. Only the view's readers get it, so a returned view still
+shares its base's memory. Masks take the cheaper way of `bytes_to_mask`.
+"""
+
+import torch
+from torch import fx
+
+from kitlib.passes.aliasing import SIZE_QUERIES, first_operand, is_view
+from kitlib.passes.nodes import Emitter, aten, calls, is_call, value
+from kitlib.passes.operators import opaque_copy
+from kitlib.passes.rewrite import Changes, graph_pass
+
+
+def byte_views(graph: fx.Graph) -> list[fx.Node]:
+    """The views between bool and another one-byte integer dtype."""
+    pairs = ({torch.bool, torch.uint8}, {torch.bool, torch.int8})
+    return [
+        view
+        for view in calls(graph, aten.view.dtype)
+        if {value(view).dtype, value(first_operand(view)).dtype} in pairs
+    ]
+
+
+@graph_pass
+def copy_byte_views(graph: fx.Graph) -> Changes:
+    """Give whatever computes with such a view a copy of it."""
+    pending = byte_views(graph)
+    while pending:
+        view = pending.pop()
+        pending += filter(is_view, view.users)
+        readers = [user for user in view.users if _computes(user)]
+        if readers:
+            copy = Emitter(view.next, like=view)(opaque_copy, view)
+            for reader in readers:
+                reader.replace_input_with(view, copy)
+            yield view, "read from a copy that eager makes"
+
+
+def _computes(user: fx.Node) -> bool:
+    return user.op != "output" and not (is_view(user) or is_call(user, opaque_copy, *SIZE_QUERIES))

@@ -1,0 +1,40 @@
+"""Dtypes for which ONNX Runtime has no kernel.
+
+A select or a scatter in a dtype that holds every value of the original is the same select or
+scatter, and an integer sum wraps alike when it is cut back. A half-precision sum is rounded once,
+not at each step. ONNX has no reinterpreting view, but its bools are 0 or 1, so a cast does as well.
+"""
+
+import torch
+from torch import fx
+
+from kitlib.passes.aliasing import first_operand
+from kitlib.passes.byte_views import byte_views
+from kitlib.passes.mask_reductions import NARROW
+from kitlib.passes.nodes import Emitter, arguments, aten, calls, is_call, is_tensor, replace, value
+from kitlib.passes.rewrite import Changes, graph_pass
+
+_WIDER = dict.fromkeys(NARROW, torch.int32) | {torch.bfloat16: torch.float32}
+_WIDER_FOR_SUMS = _WIDER | {torch.float16: torch.float32}
+
+
+@graph_pass
+def widen_for_runtime(graph: fx.Graph) -> Changes:
+    """Run selects and accumulating scatters in a dtype that ONNX Runtime has them for."""
+    for view in byte_views(graph):
+        replace(view, Emitter(view).cast(first_operand(view), value(view).dtype))
+        yield view, "became a cast"
+
+    for node in calls(graph, aten.where.self, aten.masked_fill, aten.scatter_add):
+        dtype = value(node).dtype
+        wide = (_WIDER_FOR_SUMS if is_call(node, aten.scatter_add) else _WIDER).get(dtype)
+        if wide is None:
+            continue
+        emit, given = Emitter(node), arguments(node)
+        for name in ("self", "other", "value", "src"):
+            if is_tensor(given.get(name)):
+                given[name] = emit.cast(emit.cast(given[name], dtype), wide)
+            elif isinstance(given.get(name), int | float) and not dtype.is_floating_point:
+                given[name] = int(bool(given[name]) if dtype == torch.bool else given[name])
+        replace(node, emit.cast(emit(node.target, *given.values()), dtype))  # type: ignore[arg-type]
+        yield node, f"runs in {wide}"
