@@ -1,0 +1,64 @@
+"""The misordered split + cat: Inductor dropped a cat without looking at its pieces' order."""
+
+import contextlib
+import operator
+from collections.abc import Iterator
+from typing import Any
+from unittest import mock
+
+import torch
+
+from kitlib import kernels, passes
+from kitlib.bugs import inductor
+from kitlib.bugs.story import Reproduction, on_each_backend
+from kitlib.catalog import Label
+
+aten = torch.ops.aten
+
+
+def guard_without_order(match: Any) -> bool:
+    """What the guard asked until April 2023: one split, the same dim, and every piece used."""
+    splits = [node for node in match.nodes if node.target is aten.split_with_sizes.default]
+    if len(splits) != 1:
+        return False
+    split, cat = splits[0], match.output_node()
+    used = {node.args[1] for node in match.nodes if node.target is operator.getitem}
+    return split.args[2:] == cat.args[1:] and used == set(range(len(split.args[1])))
+
+
+@contextlib.contextmanager
+def reintroduced() -> Iterator[None]:
+    """Give today's Inductor its old guard, with compile caches that end with the block.
+
+    Entering and leaving both call `torch.compiler.reset()`, so compiled functions recompile.
+    The patch is process-wide: other threads that compile meanwhile see the bug too.
+    """
+    rule = inductor.rule_guarded_by("is_valid_splitwithsizes_cat", guard_without_order.__name__)
+    with inductor.throwaway_caches(), mock.patch.object(rule, "extra_check", guard_without_order):
+        yield
+
+
+def swap(x: torch.Tensor) -> torch.Tensor:
+    a, b, c = x.split([3, 2, 3])
+    return torch.cat([b, a, c])
+
+
+def reproduce() -> Reproduction:
+    kernels.toolchain.compiler()
+    x = torch.arange(8)
+    with reintroduced():
+        wrong = torch.compile(swap)(x)
+        with passes.recording() as rewrites:
+            cured = torch.compile(swap, backend="kitlib")(x)
+    return Reproduction(
+        program="a, b, c = arange(8).split([3, 2, 3]); cat([b, a, c]), under torch.compile",
+        labels=(Label.REINTRODUCED,),
+        origin=f"live on torch {torch.__version__}",
+        expected=str(swap(x).tolist()),
+        wrong=str(wrong.tolist()),
+        documented=str(x.tolist()),
+        fixed={
+            "keep_split_cat pass": str(cured.tolist()) if rewrites else "the pass never fired",
+            **on_each_backend(kernels.split_cat, x, [3, 2, 3], [1, 0, 2]),
+        },
+    )

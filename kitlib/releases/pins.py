@@ -1,0 +1,62 @@
+"""The conda-forge packages that make up each release, read from data/releases/."""
+
+import hashlib
+import json
+from functools import cache
+from typing import NamedTuple
+
+from kitlib import paths
+from kitlib.errors import KitError, Unavailable
+
+FOLDER = paths.DATA / "releases"
+CHANNEL = "conda-forge"
+
+
+class Package(NamedTuple):
+    name: str
+    version: str
+    build: str
+    size: int  # bytes to download
+
+    @property
+    def stem(self) -> str:
+        return f"{self.name}-{self.version}-{self.build}"
+
+
+def known() -> list[str]:
+    """Every pinned release, oldest first."""
+    versions = (path.stem for path in FOLDER.glob("*.json"))
+    return sorted(versions, key=lambda version: [int(part) for part in version.split(".")])
+
+
+@cache
+def by_platform(version: str) -> dict[str, list[Package]]:
+    if version not in known():
+        raise KitError(f"The kit has no release {version!r}. It has: {', '.join(known())}.")
+    listed = json.loads((FOLDER / f"{version}.json").read_text(encoding="utf-8"))
+    return {
+        platform: [Package(*pin.split(" "), size) for pin, size in sizes.items()]  # type: ignore[call-arg]
+        for platform, sizes in listed.items()
+    }
+
+
+def this_platform() -> str:
+    from rattler import Subdir
+
+    return str(Subdir.current())
+
+
+def packages(version: str) -> list[Package]:
+    """What to install on this machine."""
+    builds = by_platform(version)
+    if this_platform() not in builds:
+        raise Unavailable(
+            f"The kit has no build of torch {version} for {this_platform()}, only for "
+            f"{', '.join(builds)}. Recordings still replay, and the devcontainer runs it for real."
+        )
+    return builds[this_platform()]
+
+
+def digest(version: str) -> str:
+    """Changes when a release's pins do, and is the same on every platform."""
+    return hashlib.sha256(json.dumps(by_platform(version)).encode()).hexdigest()[:16]

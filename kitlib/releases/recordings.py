@@ -1,0 +1,73 @@
+"""Real runs, kept so that the lessons work offline.
+
+One file holds one program and its result on each release. Its name is a digest of the program,
+and each result names the pins that produced it, so a change to either finds no recording.
+"""
+
+import base64
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from kitlib import paths, recorded
+from kitlib.releases import pins
+from kitlib.releases.runner import TIMEOUT, Result, run
+
+FOLDER = paths.DATA / "recordings"
+
+
+def replay_or_run(
+    version: str, source: str, *, files: Mapping[str, bytes] | None = None, timeout: float = TIMEOUT
+) -> Result:
+    """The recording of exactly this program if there is one, and otherwise a real run."""
+    source = source.replace("\r\n", "\n").strip("\n")
+    program = {"source": source, "files": _encode(files or {})}
+    path = FOLDER / f"{_digest(program)}.json"
+    live = os.environ.get("KITLIB_LIVE") == "1"
+    if not live and path.exists() and (result := _results(recorded.read(path)).get(version)):
+        return result
+    result = run(version, source, files=files, timeout=timeout)
+    if recorded.is_recording():
+        _save(path, program, result)
+    return result
+
+
+def load(path: Path) -> tuple[str, dict[str, bytes], dict[str, Result]]:
+    """A recording's source, the files sent with it, and its result on each release."""
+    recording = recorded.read(path)
+    return recording["source"], _decode(recording["files"]), _results(recording)
+
+
+def _results(recording: dict[str, Any]) -> dict[str, Result]:
+    return {
+        version: Result(version, ran["output"], ran["error"], _decode(ran["files"]), recorded=True)
+        for version, ran in recording["runs"].items()
+        if version in pins.known() and ran["pins"] == pins.digest(version)
+    }
+
+
+def _save(path: Path, program: dict[str, Any], result: Result) -> None:
+    runs = recorded.read(path)["runs"] if path.exists() else {}
+    runs[result.version] = {
+        "pins": pins.digest(result.version),
+        "platform": pins.this_platform(),
+        "output": result.output,
+        "error": result.error,
+        "files": _encode(result.files),
+    }
+    recorded.write(path, {**program, "runs": runs})
+
+
+def _digest(program: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(program, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _encode(files: Mapping[str, bytes]) -> dict[str, str]:
+    return {name: base64.b64encode(content).decode() for name, content in files.items()}
+
+
+def _decode(files: Mapping[str, str]) -> dict[str, bytes]:
+    return {name: base64.b64decode(content) for name, content in files.items()}

@@ -1,0 +1,50 @@
+"""What every picture shares: the palette, the canvas and the line of text."""
+
+import io
+from dataclasses import dataclass
+from typing import Any
+
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which stay apart under every common colour blindness, and their tints.
+RIGHT, RIGHT_TINT = "#0072B2", "#DCEBF5"
+WRONG, WRONG_TINT = "#D55E00", "#FBE0CB"
+MUTED, MUTED_TINT = "#6B6B6B", "#EFEFEF"
+INK = "#1A1A1A"
+CROSS = "\N{BALLOT X}"
+DPI = 110
+
+
+def canvas(width: float, height: float, title: str = "") -> Figure:
+    """A figure that pyplot does not track, on white so that it reads in a dark theme too."""
+    figure = Figure(figsize=(width, height), facecolor="white", layout="constrained")
+    if title:
+        figure.suptitle(literal(title), x=0.01, ha="left", fontsize=11, fontweight="bold")
+    return figure
+
+
+def literal(text: str) -> str:
+    """Text that matplotlib will not read as mathematics."""
+    return text.replace("$", r"\$")
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A figure, and a caption that says the same for screen readers and for nbval."""
+
+    figure: Figure
+    caption: str
+
+    def __repr__(self) -> str:
+        return self.caption
+
+    def save(self, target: Any) -> None:
+        self.figure.savefig(target, dpi=DPI, bbox_inches="tight", pad_inches=0.12)
+
+    def _ipython_display_(self) -> None:
+        from IPython.display import Image, display
+
+        png = io.BytesIO()
+        self.save(png)
+        display(Image(png.getvalue(), alt=self.caption))
+        print(self.caption)

@@ -1,0 +1,57 @@
+"""Source code and side-by-side text, for notebooks."""
+
+import inspect
+import re
+import textwrap
+from collections.abc import Mapping
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+MAX_CHARACTERS = 6000  # of one panel
+
+
+@dataclass(frozen=True)
+class Source:
+    text: str
+    language: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def _repr_markdown_(self) -> str:
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", self.text))])
+        return f"{fence}{self.language}\n{self.text}\n{fence}"
+
+
+def source(code: Any, language: str = "python") -> Source:
+    """Highlighted code: a string, or a function read from its real source file."""
+    text = code if isinstance(code, str) else inspect.getsource(code)
+    return Source(textwrap.dedent(text).strip("\n"), language)
+
+
+@dataclass(frozen=True)
+class Panels:
+    """Texts side by side, each under a heading."""
+
+    texts: Mapping[str, str]
+
+    def __repr__(self) -> str:
+        return "\n\n".join(f"[{heading}]\n{_cut(text)}" for heading, text in self.texts.items())
+
+    def _repr_html_(self) -> str:
+        panels = "".join(
+            '<div style="flex:1 1 19em;min-width:0;border:1px solid #8888;border-radius:4px">'
+            f'<div style="padding:3px 8px;background:#8882"><b>{escape(heading)}</b></div>'
+            '<pre style="margin:0;padding:6px 8px;white-space:pre-wrap;overflow-wrap:anywhere">'
+            f"{escape(_cut(text))}</pre></div>"
+            for heading, text in self.texts.items()
+        )
+        return f'<div style="display:flex;flex-wrap:wrap;gap:8px">{panels}</div>'
+
+
+def _cut(text: str) -> str:
+    if len(text) <= MAX_CHARACTERS:
+        return text
+    half = MAX_CHARACTERS // 2
+    return f"{text[:half]}\n... {len(text) - 2 * half:,} characters left out ...\n{text[-half:]}"
