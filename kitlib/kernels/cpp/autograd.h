@@ -1,0 +1,35 @@
+// The derivatives are written once, in Python, for both backends. A detour through Python would
+// triple the cost of a small call, so this kernel takes it only when there is a gradient to record.
+#pragma once
+
+#include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <c10/core/GradMode.h>
+#include <torch/library.h>
+
+#include <algorithm>
+
+namespace kitlib {
+
+inline void route_autograd(
+    const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
+  const auto arguments = torch::jit::last(*stack, op.schema().arguments().size());
+  const bool records = c10::GradMode::is_enabled() &&
+      std::any_of(arguments.begin(), arguments.end(), [](const c10::IValue& argument) {
+        return argument.isTensor() && argument.toTensor().requires_grad();
+      });
+  keys = keys & c10::after_autograd_keyset;
+  if (records) {
+    // Python registered for every autograd key, and this kernel replaces only AutogradCPU.
+    op.redispatchBoxed(keys.add(c10::DispatchKey::AutogradOther), stack);
+  } else {
+    at::AutoDispatchBelowADInplaceOrView guard;
+    op.redispatchBoxed(keys, stack);
+  }
+}
+
+inline torch::CppFunction autograd_only_if_needed() {
+  return torch::CppFunction::makeFromBoxedFunction<&route_autograd>();
+}
+
+} // namespace kitlib

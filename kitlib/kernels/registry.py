@@ -1,0 +1,97 @@
+"""Registers each operator twice: as `kitlib::name` for C++, and `kitlib_triton::name` for Triton.
+
+Schemas, meta kernels and derivatives are registered here, from Python, so that the Triton backend
+needs no compiler. A C++ library adds its own kernels when it is loaded.
+"""
+
+import importlib
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from kitlib.kernels import build
+
+OPERATORS = ("clamp", "index_add", "where", "masked_fill", "masked_scatter", "split_cat")
+BACKENDS = ("cpp", "triton")
+
+_LIBRARIES = {
+    "cpp": torch.library.Library("kitlib", "FRAGMENT"),
+    "triton": torch.library.Library("kitlib_triton", "FRAGMENT"),
+}
+
+Overloads = dict[str, Any]  # From a backend's name to its torch.ops overload.
+
+
+def define(
+    operator: str,
+    schema: str,
+    *,
+    meta: Callable[..., Any],
+    launcher: str | None = None,
+    setup_context: Callable[..., None] | None = None,
+    backward: Callable[..., Any] | None = None,
+    cpp_has_meta: bool = False,
+) -> Overloads:
+    """Register one overload of `operator` for both backends.
+
+    `meta` checks the arguments and returns the unfilled result. `launcher` names the function in
+    triton/<operator>.py that computes it, if that is not `operator`. `backward` is given `backend`
+    by keyword, so that a gradient is computed where its value was.
+    """
+    full_name = schema.partition("(")[0]
+    name, _, overload_name = full_name.partition(".")
+    overloads = {}
+    for backend, library in _LIBRARIES.items():
+        library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+        op = getattr(getattr(getattr(torch.ops, library.ns), name), overload_name or "default")
+        if backend == "cpp":
+            kernel = partial(_load_cpp_and_retry, operator, op)
+        else:
+            kernel = partial(_run_triton, operator, launcher or operator)
+        library.impl(full_name, kernel, "CompositeExplicitAutograd")
+        if not (backend == "cpp" and cpp_has_meta):
+            torch.library.register_fake(op, meta, lib=library)
+        if backward:
+            derivative = partial(backward, backend=backend)
+            torch.library.register_autograd(
+                op, derivative, setup_context=setup_context, lib=library
+            )
+        overloads[backend] = op
+    return overloads
+
+
+def choose(overloads: Overloads, backend: str | None, tensor: Tensor) -> Any:
+    """The overload for `backend`, or by default for the device of `tensor`."""
+    if not isinstance(tensor, Tensor):
+        raise TypeError(f"Expected a tensor, not {type(tensor).__name__}.")
+    if backend is None:
+        backend = "cpp" if tensor.is_cpu or tensor.is_meta else "triton"
+    elif backend not in BACKENDS:
+        raise ValueError(f'backend must be "cpp" or "triton", not {backend!r}.')
+    return overloads[backend]
+
+
+def _load_cpp_and_retry(operator: str, op: Any, *args: Any, **kwargs: Any) -> Any:
+    """Stands in until the first call. The kernels that this loads take precedence over it."""
+    _check_tensors(operator, "cpp", ("cpu", "meta"), *args, *kwargs.values())
+    build.load(operator)
+    return op(*args, **kwargs)
+
+
+def _run_triton(operator: str, launcher: str, *args: Any, **kwargs: Any) -> Any:
+    _check_tensors(operator, "triton", ("cpu", "cuda"), *args, *kwargs.values())
+    module = importlib.import_module(f"kitlib.kernels.triton.{operator}")
+    return getattr(module, launcher)(*args, **kwargs)
+
+
+def _check_tensors(operator: str, backend: str, devices: tuple[str, ...], *args: Any) -> None:
+    for tensor in (arg for arg in args if isinstance(arg, Tensor)):
+        if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
+            raise RuntimeError(
+                f"{operator}: sparse, nested and quantized tensors are not supported"
+            )
+        if tensor.device.type not in devices:
+            raise RuntimeError(f'{operator}: backend "{backend}" cannot run on {tensor.device}')
