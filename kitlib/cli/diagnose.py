@@ -1,0 +1,81 @@
+"""`kitlib check` and `kitlib bisect`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kitlib.errors import KitError
+
+CaseFile = Annotated[
+    Path, typer.Argument(metavar="FILE", help="Python that defines fn and inputs().")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
+_ROUTES = "eager, aot_eager, inductor, onnx-torchscript, onnx-dynamo"
+
+
+def check(
+    file: CaseFile,
+    route: Annotated[
+        list[str] | None,
+        typer.Option(
+            help=f"{_ROUTES}, kitlib or kitlib-onnx. Repeat it for several.",
+            show_default="inductor and onnx-dynamo",
+        ),
+    ] = None,
+    gradients: Annotated[bool, typer.Option("--gradients", help="Compare them too.")] = False,
+    explain: Annotated[
+        bool, typer.Option(help="Find a failure's stage, and try the kit's passes on it.")
+    ] = True,
+    shrink: Annotated[
+        Path | None, typer.Option(metavar="OUT.py", help="Write a short script that fails.")
+    ] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="OUT.md", help="Write a bug report. Nothing is sent.")
+    ] = None,
+    timeout: Annotated[float, typer.Option(min=1, help="Seconds for each route.")] = 600,
+    as_json: AsJson = False,
+) -> None:
+    """Compare a model under torch.compile and ONNX export with eager. Exit 1 if they differ."""
+    from kitlib.diagnose import check_file, writeup
+
+    writeup.require_new(shrink, report)
+    result = check_file(file, routes=route, gradients=gradients, explain=explain, timeout=timeout)
+    typer.echo(json.dumps(result.to_json(), indent=2) if as_json else result)
+    if shrink or report:
+        options = {"gradients": gradients, "explain": explain, "timeout": timeout}
+        for line in writeup.write_up(file, result, shrink, report, **options):
+            typer.echo(line, err=True)
+    raise typer.Exit(0 if result.ok else 1)
+
+
+def bisect(
+    file: CaseFile,
+    route: Annotated[
+        str | None,
+        typer.Option(help=f"{_ROUTES}.", show_default="eager with expected(), else inductor"),
+    ] = None,
+    releases: Annotated[
+        str | None, typer.Option(metavar="A,B,...", help="Run exactly these releases.")
+    ] = None,
+    every: Annotated[bool, typer.Option("--all", help="Run every release.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Download without asking.")] = False,
+    timeout: Annotated[float, typer.Option(min=1, help="Seconds for each release.")] = 600,
+    as_json: AsJson = False,
+) -> None:
+    """Run a case on real PyTorch releases, and find where its verdict changed."""
+    if every and releases is not None:
+        raise KitError("Give --releases or --all, not both.")
+    from kitlib import diagnose
+    from kitlib.releases import known
+
+    listed = None if releases is None else releases.replace(",", " ").split()
+    timeline = diagnose.bisect(
+        file,
+        route=route,
+        releases=known() if every else listed,
+        yes=yes,
+        timeout=timeout,
+    )
+    typer.echo(json.dumps(timeline.to_json(), indent=2) if as_json else timeline)

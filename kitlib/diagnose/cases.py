@@ -1,0 +1,79 @@
+"""Case files: Python that defines `fn`, `inputs()` and perhaps `expected()`."""
+
+import ast
+import importlib.util
+import itertools
+import linecache
+import sys
+import traceback
+import types
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from kitlib.diagnose.portable.calls import Call
+from kitlib.diagnose.portable.outcomes import outputs_of
+from kitlib.errors import KitError
+
+_serial = itertools.count()
+
+
+@dataclass(frozen=True)
+class Case:
+    call: Call
+    expected: dict[str, Any] | None = None  # the outputs that eager itself should give
+
+
+def read(path: Path) -> str:
+    """The text of a case file, shown to be Python."""
+    try:
+        source = importlib.util.decode_source(path.read_bytes())
+        ast.parse(source, path.name)
+    except OSError as error:
+        raise KitError(f"Cannot read {path}: {error.strerror}.") from error
+    except (SyntaxError, ValueError) as error:
+        raise KitError(f"{path} is not Python source in UTF-8: {error}.") from error
+    return source
+
+
+def load(path: Path) -> Case:
+    """Run a case file. Like any script, it may import the modules beside it."""
+    source = read(path)
+    if (folder := str(path.resolve().parent)) not in sys.path:
+        sys.path.append(folder)
+    return evaluate(source, str(path))
+
+
+def evaluate(source: str, filename: str) -> Case:
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)  # every process must build the same weights and inputs
+        try:
+            module = as_module(source, filename)
+            if not callable(getattr(module, "fn", None)) or isinstance(module.fn, type):
+                raise KitError(f"{filename} must define `fn`, a function or a module instance.")
+            if not callable(getattr(module, "inputs", None)):
+                raise KitError(f"{filename} must define `inputs()`, which returns fn's arguments.")
+            if (args := module.inputs()) is None:
+                raise KitError(f"`inputs()` in {filename} returns nothing. Return a tuple.")
+            expected = outputs_of(module.expected()) if hasattr(module, "expected") else None
+        except KitError:
+            raise
+        except (Exception, SystemExit) as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            lines = [f", line {frame.lineno}" for frame in frames if frame.filename == filename]
+            raise KitError(
+                f"{filename}{''.join(lines[-1:])}: {type(error).__name__}: {error}"
+            ) from error
+    return Case(Call.of(module.fn, args), expected)
+
+
+def as_module(source: str, filename: str) -> types.ModuleType:
+    """Run source as an imported module, since Dynamo looks up a function's module and lines."""
+    module = types.ModuleType(f"kitlib_case_{next(_serial)}")
+    module.__file__ = filename
+    sys.modules[module.__name__] = module
+    linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
+    exec(compile(source, filename, "exec"), vars(module))
+    return module

@@ -1,0 +1,70 @@
+"""Export any call to ONNX, however its inputs and outputs are nested."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from .calls import Call, private_copy
+from .outcomes import Outcome
+from .trees import tensors
+
+
+class Flat(torch.nn.Module):
+    """A call as a module from tensors to tensors, which is all that an ONNX model can be."""
+
+    def __init__(self, call: Call, eager: Outcome) -> None:
+        super().__init__()
+        self.training = False  # not eval(), which would change the mode of the model inside
+        # An exporter takes only the parameters of submodules for weights.
+        owners = call.owners().values()
+        self.models = torch.nn.ModuleList(m for m in owners if isinstance(m, torch.nn.Module))
+        examples = [id(tensor) for tensor in call.arguments().values()]
+        wanted = list(tensors_of(eager))
+
+        def run(*flat: torch.Tensor) -> tuple[torch.Tensor, ...]:
+            memo: dict[int, Any] = {key: flat[index] for index, key in enumerate(examples)}
+            args, kwargs = copy.deepcopy((call.args, call.kwargs), memo)
+            found = tensors(call.fn(*args, **kwargs), "output")
+            return tuple(found[path] for path in (found if eager.raised else wanted))
+
+        self.run = run
+
+    def forward(self, *flat: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        return self.run(*flat)
+
+
+def tensors_of(outcome: Outcome) -> dict[str, torch.Tensor]:
+    return {path: x for path, x in outcome.outputs.items() if isinstance(x, torch.Tensor)}
+
+
+def flat_inputs(call: Call) -> dict[str, torch.Tensor]:
+    """Copies of the call's tensor arguments, by their names in the exported model."""
+    arguments = call.arguments().values()
+    return {f"input_{index}": tensor.detach().clone() for index, tensor in enumerate(arguments)}
+
+
+def export(
+    call: Call,
+    eager: Outcome,
+    path: str,
+    *,
+    dynamo: bool,
+    exporter: Callable[..., Any] | None = None,
+    **options: Any,
+) -> None:
+    release = tuple(int(part) for part in torch.__version__.split(".")[:2])
+    if release >= (2, 5):
+        options["dynamo"] = dynamo
+    if release < (1, 12):
+        options["opset_version"] = 11  # their default, 9, has no ScatterND
+    if not dynamo:  # it would switch the model to eval mode, unlike the eager run
+        options["training"] = torch.onnx.TrainingMode.PRESERVE
+    with private_copy(call) as own:
+        inputs = flat_inputs(own)
+        (exporter or torch.onnx.export)(
+            Flat(own, eager), tuple(inputs.values()), path, input_names=list(inputs), **options
+        )

@@ -1,0 +1,63 @@
+"""Tell rounding from a wrong value, by how far eager itself is from a float64 run."""
+
+from dataclasses import dataclass
+
+import torch
+
+MARGIN = 4  # a route may round this many times worse than eager does
+ABSOLUTE = 1e-5  # as in torch.testing.assert_close, for data of ordinary size
+_RELATIVE = {
+    torch.float64: 1e-7,
+    torch.complex128: 1e-7,
+    # Looser than assert_close: a compiled sum adds in another order, and loses more digits.
+    torch.float32: 1e-4,
+    torch.complex64: 1e-4,
+}
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    rtol: float = 0.0
+    atol: float = 0.0
+    flips: int = 0  # how many integers or bools may differ, as an argmax does at a near tie
+
+
+def rounding_error(eager: torch.Tensor, exact: torch.Tensor) -> float:
+    """Eager's worst error beyond its last digit. For integers, how many elements it changes."""
+    if not _is_inexact(eager):
+        return float((eager != exact).sum())
+    # Leaving out the last digit keeps one huge value, such as a mask's -1e9, from hiding the rest.
+    error = (_wide(eager) - _wide(exact)).abs() - torch.finfo(eager.dtype).eps * _wide(exact).abs()
+    error = error[error.isfinite() & _wide(exact.to(eager.dtype)).isfinite()]
+    return max(0.0, error.max().item()) if error.numel() else 0.0
+
+
+def tolerance(expected: torch.Tensor, error: float, input_size: float) -> Tolerance:
+    if not _is_inexact(expected):
+        return Tolerance(flips=int(MARGIN * error))
+    rtol = _RELATIVE.get(expected.dtype) or max(4e-3, 2 * torch.finfo(expected.dtype).eps)
+    floor = min(ABSOLUTE, rtol) * min(1.0, max(input_size, typical_size(expected)))
+    return Tolerance(rtol, MARGIN * error + floor)
+
+
+def outside(actual: torch.Tensor, expected: torch.Tensor, allowed: Tolerance) -> torch.Tensor:
+    """Which elements of `actual` are too far from `expected`."""
+    if not _is_inexact(actual):
+        return actual != expected
+    return ~torch.isclose(
+        _wide(actual), _wide(expected), allowed.rtol, allowed.atol, equal_nan=True
+    )
+
+
+def typical_size(tensor: torch.Tensor) -> float:
+    if not _is_inexact(tensor) or tensor.layout != torch.strided or not tensor.numel():
+        return 0.0
+    return _wide(tensor.detach()).abs().nan_to_num(posinf=0).mean().item()
+
+
+def _is_inexact(tensor: torch.Tensor) -> bool:
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
+def _wide(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)

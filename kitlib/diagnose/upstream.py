@@ -1,0 +1,76 @@
+"""The text of a bug report for PyTorch's tracker. Nothing is sent anywhere."""
+
+import platform
+import re
+from importlib import metadata
+
+import numpy as np
+import torch
+
+from kitlib.diagnose.verdicts import Finding
+
+_SUBJECTS = {
+    "eager": "Eager",
+    "aot_eager": '`torch.compile(backend="aot_eager")`',
+    "inductor": "`torch.compile`",
+    "onnx-torchscript": "`torch.onnx.export(dynamo=False)`",
+    "onnx-dynamo": "`torch.onnx.export(dynamo=True)`",
+    "kitlib": '`torch.compile(backend="kitlib")`',
+    "kitlib-onnx": "`kitlib.passes.export_onnx`",
+}
+_SYMPTOMS = {
+    "raising": "accepts a call that eager rejects",
+    "structure": "returns the wrong outputs",
+    "shape": "returns the wrong shape",
+    "dtype": "returns the wrong dtype",
+    "values": "returns wrong values",
+    "mutation": "leaves wrong values in an input",
+    "aliasing": "changes which tensors share memory",
+    "gradient": "computes a wrong gradient",
+}
+_MOST_ELEMENTS = 64  # a larger tensor is printed with "..."
+
+
+def bug_report(script: str, route: str, finding: Finding, *, versions: bool = True) -> str:
+    """Markdown: a title, the script, expected and actual, and this machine's versions."""
+    first = finding.differences[0] if finding.differences else None
+    expected = "What eager does." if route != "eager" else "What `expected()` returns."
+    actual = _block(finding.summary)
+    if first and first.expected is not None and first.actual is not None:
+        expected += "\n\n" + _block(_printed(first.expected))
+        actual += "\n\n" + _block(_printed(first.actual))
+    if finding.stage:
+        actual += f"\n\nThe first stage that is wrong: `{finding.stage}`"
+    sections = {"To reproduce": _block(script, "python"), "Expected": expected, "Actual": actual}
+    if versions:
+        sections["Versions"] = _block(_versions(route))
+    title = f"# {_SUBJECTS[route]} {_SYMPTOMS[first.kind] if first else 'fails with an error'}"
+    return "\n\n".join([title, *(f"## {name}\n\n{text}" for name, text in sections.items())]) + "\n"
+
+
+def _printed(tensor: torch.Tensor) -> str:
+    values = tensor.float() if tensor.is_floating_point() and tensor.itemsize < 4 else tensor
+    text = np.array2string(values.numpy(force=True), threshold=_MOST_ELEMENTS, separator=", ")
+    return f"{text}  # {tensor.dtype}, shape {list(tensor.shape)}"
+
+
+def _block(text: str, language: str = "") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def _versions(route: str) -> str:
+    packages = ["onnx", "onnxscript", "onnxruntime"] if "onnx" in route else []
+    packages += ["torch-bug-kit"] if "kitlib" in route else []
+    return "\n".join(
+        [
+            f"torch {torch.__version__}",
+            *(f"{x.name} {x.version}" for name in packages for x in _installed(name)),
+            f"Python {platform.python_version()}",
+            f"{platform.system()} {platform.machine()}, {torch.backends.cpu.get_cpu_capability()}",
+        ]
+    )
+
+
+def _installed(name: str) -> list[metadata.Distribution]:
+    return list(metadata.distributions(name=name))[:1]

@@ -1,0 +1,58 @@
+"""Turn a failed check of a case file into a script and a bug report on disk."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from kitlib.diagnose import cases
+from kitlib.diagnose.report import Report
+from kitlib.diagnose.routes import EAGER
+from kitlib.diagnose.shrinking import shrink_file
+from kitlib.diagnose.upstream import bug_report
+from kitlib.errors import KitError
+
+
+def require_new(*paths: Path | None) -> None:
+    """Refuse a path that cannot take a new file, before minutes are spent on its content."""
+    given = [path for path in paths if path]
+    if len({path.resolve() for path in given}) < len(given):
+        raise KitError("The script and the report need a file each.")
+    for path in given:
+        if os.path.lexists(path):
+            raise KitError(f"{path} exists already. Remove it, or choose another name.")
+        if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+            raise KitError(f"Cannot write {path}: its folder is missing or read-only.")
+
+
+def write_up(
+    case: Path, result: Report, script_path: Path | None, report_path: Path | None, **options: Any
+) -> Iterator[str]:
+    """Shrink the first failure and write the files asked for. Yields a line about each step."""
+    if result.ok:
+        yield "Nothing failed, so nothing was written."
+        return
+    route = min(result.failures, key=lambda name: name == EAGER)
+    finding = result[route]
+    yield f"Shrinking the failure of {route}..."
+    try:
+        shrunk = shrink_file(case, route=route, failure=finding, **options)
+    except KitError as reason:
+        yield str(reason)
+        script = cases.read(case)  # a report can still quote the case as it is
+    else:
+        yield shrunk.summary
+        script, finding = shrunk.script, shrunk.finding
+        if script_path:
+            yield _create(script_path, script)
+    if report_path:
+        yield _create(report_path, bug_report(script, route, finding))
+
+
+def _create(path: Path, text: str) -> str:
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise KitError(f"Cannot write {path}: {error.strerror}.") from error
+    return f"Wrote {path}"
