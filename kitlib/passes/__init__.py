@@ -22,11 +22,13 @@ from kitlib.passes.index_overlap import read_before_write
 from kitlib.passes.index_range import check_before_loop, reject_negative_index, share_index_checks
 from kitlib.passes.int_index import lower_int_index
 from kitlib.passes.mask_bytes import bytes_to_mask
+from kitlib.passes.mask_fill import fill_with_where
 from kitlib.passes.mask_reductions import widen_reductions
 from kitlib.passes.mask_uses import is_only_mask
 from kitlib.passes.onnx_export import export_onnx
 from kitlib.passes.plain import as_plain_pytorch
 from kitlib.passes.promotion import promote_first
+from kitlib.passes.read_indices import wrap_read_indices
 from kitlib.passes.rejection import first_rejection
 from kitlib.passes.rewrite import Rewrite, recording
 from kitlib.passes.runtime_dtypes import widen_for_runtime
@@ -42,6 +44,7 @@ __all__ = [
     "check_before_loop",
     "copy_byte_views",
     "export_onnx",
+    "fill_with_where",
     "first_rejection",
     "fit_clamp_bounds",
     "is_only_mask",
@@ -62,4 +65,5 @@ __all__ = [
     "widen_for_runtime",
     "widen_index",
     "widen_reductions",
+    "wrap_read_indices",
 ]

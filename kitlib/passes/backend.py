@@ -14,6 +14,7 @@ from kitlib.passes.clamp_bounds import fit_clamp_bounds
 from kitlib.passes.index_overlap import read_before_write
 from kitlib.passes.index_range import check_before_loop, reject_negative_index, share_index_checks
 from kitlib.passes.mask_bytes import bytes_to_mask
+from kitlib.passes.mask_fill import fill_with_where
 from kitlib.passes.mask_reductions import widen_reductions
 from kitlib.passes.promotion import promote_first
 from kitlib.passes.rejection import first_rejection
@@ -25,7 +26,7 @@ BEFORE_DECOMPOSITION = (promote_first, keep_cat_layout, fit_clamp_bounds, reject
 # Each forward and backward graph, before Inductor's own rules can fire.
 BEFORE_PATTERNS = (
     *(keep_split_cat, keep_cat_split, bytes_to_mask, copy_byte_views, widen_reductions),
-    *(check_before_loop, share_index_checks),
+    *(fill_with_where, check_before_loop, share_index_checks),
 )
 # The same graphs with their clones gone, as Inductor will see them when it shares memory.
 AFTER_PATTERNS = (read_before_write, separate_cat_operands)

@@ -44,7 +44,7 @@ def lower_bool_index(graph: fx.Graph) -> Changes:
         if len(tensors) > 1:
             new, how = put_rows(emit, x, indices, values, accumulate), "a scatter by positions"
         else:
-            put = _MaskedPut(emit, x, tensors[0], indices.index(tensors[0]), values)
+            put = MaskedPut(emit, x, tensors[0], indices.index(tensors[0]), values)
             if not accumulate and surely_equal(value(values).numel(), 1):
                 new, how = put.masked_fill(), "masked_fill"
             elif not accumulate and put.has_full_values():
@@ -55,7 +55,7 @@ def lower_bool_index(graph: fx.Graph) -> Changes:
         yield node, f"index_put under a mask became {how}"
 
 
-class _MaskedPut:
+class MaskedPut:
     """x[:, ..., mask] = values, where the mask starts at `dim`."""
 
     def __init__(self, emit: Emitter, x: fx.Node, mask: fx.Node, dim: int, values: fx.Node) -> None:
@@ -65,7 +65,7 @@ class _MaskedPut:
         self.trailing = value(x).ndim - self.end
 
     def lined_up_mask(self) -> fx.Node:
-        """The mask with a dim of 1 for each later dim of x, since broadcasting starts at the end."""
+        """The mask with a 1 for each later dim of x, since broadcasting starts at the end."""
         mask = self.mask
         for _ in range(self.trailing):
             mask = self.emit(aten.unsqueeze.default, mask, value(mask).ndim)

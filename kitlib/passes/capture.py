@@ -11,6 +11,11 @@ from torch.fx.experimental import _config as shape_config
 from torch.onnx._internal.exporter import _capture_strategies, _dynamic_shapes, _flags
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
+from kitlib.passes.mask_reads import MaskReads
+from kitlib.passes.rewrite import report
+
+REWRITTEN = "kitlib_rewritten"  # in a captured module's meta: it already differs from the model
+
 
 @_flags.set_onnx_exporting_flag
 def capture(model: torch.nn.Module, args: Any, kwargs: Any, shapes: Any) -> ExportedProgram:
@@ -18,8 +23,11 @@ def capture(model: torch.nn.Module, args: Any, kwargs: Any, shapes: Any) -> Expo
     shapes, _ = _dynamic_shapes.convert_str_to_export_dim(shapes)
     errors = []
     for strategy in _capture_strategies.CAPTURE_STRATEGIES:
-        result = strategy(verbose=False)(model, args, kwargs, shapes)
+        with MaskReads() as reads:
+            result = strategy(verbose=False)(model, args, kwargs, shapes)
         if result.exported_program is not None and result.exception is None:
+            report(reads.rewrites)
+            result.exported_program.graph_module.meta[REWRITTEN] = bool(reads.rewrites)
             return result.exported_program
         errors.append(result.exception)
     raise torch.onnx.OnnxExporterError(f"torch.export failed: {errors[0]}") from errors[0]
@@ -27,7 +35,7 @@ def capture(model: torch.nn.Module, args: Any, kwargs: Any, shapes: Any) -> Expo
 
 @contextmanager
 def functional(program: ExportedProgram) -> Iterator[ExportedProgram]:
-    """A copy of `program` with no operators in place, whose signature follows edits in the block."""
+    """A functional copy of `program`, whose signature follows the edits made in the block."""
     # As in the exporter: an example size of 0 or 1 says nothing about a dynamic dim.
     with shape_config.patch(backed_size_oblivious=True):  # type: ignore[attr-defined]
         program = program.run_decompositions({})

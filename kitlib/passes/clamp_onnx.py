@@ -21,9 +21,7 @@ def lower_clamp(graph: fx.Graph) -> Changes:
     """Rewrite a clamp that Clip would get wrong as comparisons and selects."""
     for clamp in calls(graph, aten.clamp, aten.clip, aten.clamp_min, aten.clamp_max):
         x, dtype = subject(clamp), value(clamp).dtype
-        if value(x).dtype == dtype == torch.float32 and all(
-            _is_ordinary(b) for *_, b in bounds(clamp)
-        ):
+        if value(x).dtype == dtype == torch.float32 and _are_ordinary(bounds(clamp)):
             continue
         emit = Emitter(clamp)
         wide = dtype if dtype.is_floating_point else torch.int64
@@ -39,5 +37,7 @@ def lower_clamp(graph: fx.Graph) -> Changes:
         yield clamp, f"became selects in {dtype}"
 
 
-def _is_ordinary(bound: Any) -> bool:
-    return isinstance(bound, int | float) and math.isfinite(bound)
+def _are_ordinary(found: list[tuple[int, str, Any]]) -> bool:
+    """Finite numbers of one type. The dynamo exporter fails on an int beside a float."""
+    numbers = [bound for *_, bound in found]
+    return set(map(type, numbers)) in ({int}, {float}) and all(map(math.isfinite, numbers))

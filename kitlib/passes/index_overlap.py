@@ -20,7 +20,6 @@ from kitlib.passes.nodes import (
     aten,
     calls,
     is_call,
-    is_mask,
     surely_equal,
     value,
 )
@@ -53,9 +52,8 @@ def _guard_index_put(write: fx.Node, reads: LazyReads) -> Changes:
     destination, indices, values, _ = arguments(write).values()
     if not reads.may_be_in_place(write):
         return
-    fills = len(indices) == 1 and is_mask(indices[0]) and surely_equal(value(values).numel(), 1)
     operands = dict.fromkeys(each for each in (*indices, values) if each is not None)
-    hazards = [each for each in operands if reads.touches(each, destination, in_step_is_safe=fills)]
+    hazards = [each for each in operands if reads.touches(each, destination)]
     stored = sum(value(each).numel() for each in hazards)
     if hazards and statically_known_true(2 * value(destination).numel() < stored):
         yield _snapshot_destination(write)
@@ -87,7 +85,7 @@ def _overlaps_or_is_part(destination: fx.Node, write: fx.Node, reads: LazyReads)
 
 
 def _copies_onto_itself(write: fx.Node, source: fx.Node, reads: LazyReads) -> bool:
-    """Inductor stores a computed source first, but loses track of one that is seen through a view."""
+    """Inductor stores a computed source first, but loses track of one behind a view."""
     destination = first_operand(write)
     if not (is_view(source) and reads.may_be_in_place(write)):
         return False

@@ -37,7 +37,9 @@ class LazyReads:
     def may_be_in_place(self, write: fx.Node) -> bool:
         return write in self._in_place
 
-    def touches(self, operand: fx.Node, destination: fx.Node, *, in_step_is_safe: bool) -> bool:
+    def touches(
+        self, operand: fx.Node, destination: fx.Node, *, in_step_is_safe: bool = False
+    ) -> bool:
         """Whether computing `operand` may read the memory of `destination`."""
         bit = self._bit.get(self._buffer[destination], 0)
         safe = in_step_is_safe and not self._anywhere[destination] & bit

@@ -21,6 +21,7 @@ from kitlib.passes.mask_reductions import widen_reductions
 from kitlib.passes.nodes import aten, calls
 from kitlib.passes.plain import as_plain_pytorch
 from kitlib.passes.promotion import promote_first
+from kitlib.passes.read_indices import wrap_read_indices
 from kitlib.passes.rejection import first_rejection
 from kitlib.passes.rewrite import run_passes
 from kitlib.passes.runtime_dtypes import widen_for_runtime
@@ -31,7 +32,8 @@ FOR_ONNX = (
     *(promote_first, fit_clamp_bounds, lower_clamp, bytes_to_mask, widen_reductions),
     *(widen_index, lower_bool_index, lower_int_index, widen_for_runtime),
 )
-FOR_TORCHSCRIPT = (*FOR_ONNX, lower_view_writes)
+# For a graph that goes back through the TorchScript tracer.
+FOR_TRACER = (lower_view_writes, wrap_read_indices)
 
 _FIRST_OPSET_THAT_ACCUMULATES = 16
 
@@ -85,8 +87,11 @@ def _with_torchscript(
         return export_unchanged()
     _raise_as_eager(captured)
     with capture.functional(captured) as program:
-        rewrites = run_passes(FOR_TORCHSCRIPT, program.graph_module)
-    if not rewrites and not _writes_through_a_view(captured.graph):
+        rewrites = run_passes(FOR_ONNX, program.graph_module)
+        rewritten = rewrites or captured.graph_module.meta[capture.REWRITTEN]
+        if rebuild := rewritten or _writes_through_a_view(captured.graph):
+            run_passes(FOR_TRACER, program.graph_module)
+    if not rebuild:
         return export_unchanged()
     opset = options.get("opset_version") or _FIRST_OPSET_THAT_ACCUMULATES
     if opset < _FIRST_OPSET_THAT_ACCUMULATES and calls(program.graph, aten.scatter_add):

@@ -93,8 +93,12 @@ def _index(node: fx.Node, x: fx.Node, indices: list[fx.Node | None]) -> fx.Node:
     return node.graph.call_function(operator.getitem, (x, index))
 
 
-def _copy(node: fx.Node, x: fx.Node, source: fx.Node, _: bool) -> fx.Node:
+def _copy(node: fx.Node, x: fx.Node, source: fx.Node, *_: Any) -> fx.Node:
     return node.graph.call_method("expand_as", (_to(node, source), x))
+
+
+def _fill(node: fx.Node, x: fx.Node, number: Any = 0) -> fx.Node:
+    return node.graph.call_function(torch.full_like, (x, number))
 
 
 def _scalar(node: fx.Node, number: Any, *_: Any) -> fx.Node:
@@ -115,6 +119,9 @@ _SPECIAL: dict[Any, Callable[..., fx.Node]] = {
     aten.slice.Tensor: _slice,
     aten.index.Tensor: _index,
     aten.copy.default: _copy,
+    aten.fill.Tensor: _copy,
+    aten.fill.Scalar: _fill,
+    aten.zero.default: _fill,
     aten.scalar_tensor.default: _scalar,
     aten._native_batch_norm_legit_no_training.default: _batch_norm,
 }

@@ -83,8 +83,12 @@ def _is_decidable(node: fx.Node, autocast: bool) -> bool:
         index = tree_leaves(operand(node, 1, "indices"))
         edges = [e for s in index if isinstance(s, slice) for e in (s.start, s.stop, s.step)]
         dtypes = [value(each).dtype for each in index if is_tensor(each)]
-        if not dtypes or any(map(is_tensor, edges)) or any(d in MASK_DTYPES for d in dtypes):
+        if not dtypes or any(map(is_tensor, edges)):
             return False
+        values = value(operand(node, 2, "values"))
+        one_value = isinstance(values, int | float) or getattr(values, "ndim", None) == 0
+        if any(dtype in MASK_DTYPES for dtype in dtypes) and not (len(dtypes) == 1 and one_value):
+            return False  # how many elements a mask selects would matter
     return sum(map(_extent, tensors)) <= MAX_BYTES
 
 

@@ -20,7 +20,7 @@ _WIDER_FOR_SUMS = _WIDER | {torch.float16: torch.float32}
 
 @graph_pass
 def widen_for_runtime(graph: fx.Graph) -> Changes:
-    """Run selects and accumulating scatters in a dtype that ONNX Runtime has them for."""
+    """Run selects, sums and accumulating scatters in a dtype that ONNX Runtime has them for."""
     for view in byte_views(graph):
         replace(view, Emitter(view).cast(first_operand(view), value(view).dtype))
         yield view, "became a cast"
@@ -38,3 +38,18 @@ def widen_for_runtime(graph: fx.Graph) -> Changes:
                 given[name] = int(bool(given[name]) if dtype == torch.bool else given[name])
         replace(node, emit.cast(emit(node.target, *given.values()), dtype))  # type: ignore[arg-type]
         yield node, f"runs in {wide}"
+
+    for node in calls(graph, aten.sum, aten.cumsum):
+        x, dtype = first_operand(node), value(node).dtype
+        if value(x).dtype in NARROW or dtype in NARROW:
+            emit = Emitter(node)
+            wide = emit.cast(emit.cast(x, dtype), torch.int64 if dtype in NARROW else dtype)
+            options = {key: given for key, given in node.kwargs.items() if key != "dtype"}
+            replace(node, emit.cast(emit(node.target, wide, *node.args[1:], **options), dtype))
+            yield node, f"adds up in {value(wide).dtype}"
+
+    for node in calls(graph, aten.add.Tensor, aten.mul.Tensor):
+        if value(node).dtype == torch.bool and all(map(is_tensor, node.args)) and not node.kwargs:
+            logic = aten.logical_or if is_call(node, aten.add) else aten.logical_and
+            replace(node, Emitter(node)(logic.default, *node.args))
+            yield node, f"became {logic.__name__}"

@@ -69,6 +69,12 @@ def take_or_repeat(emit: Emitter, x: fx.Node, dim: int, turn: fx.Node, used: fx.
     return emit(aten.index_select.default, padded, dim, turn)
 
 
+def wrapped(emit: Emitter, index: fx.Node, size: fx.Node) -> fx.Node:
+    """`index`, with the negative entries counted from the end."""
+    from_end = emit(aten.add.Tensor, index, size)
+    return emit(aten.where.self, emit(aten.lt.Scalar, index, 0), from_end, index)
+
+
 def _spans(indices: Sequence[fx.Node | None]) -> list[range]:
     """The dims of x that each index tensor covers. A mask covers as many as it has."""
     spans, dim = [], 0
@@ -93,8 +99,7 @@ def _row_numbers(
     rows, faults = emit.full([], 0), []
     for position, extent in zip(positions, extents, strict=True):
         size = emit.full([], extent)
-        wrapped = emit(aten.add.Tensor, position, size)
-        position = emit(aten.where.self, emit(aten.lt.Scalar, position, 0), wrapped, position)
+        position = wrapped(emit, position, size)
         faults += [emit(aten.lt.Scalar, position, 0), emit(aten.ge.Tensor, position, size)]
         rows = emit(aten.add.Tensor, emit(aten.mul.Tensor, rows, size), position)
     fault = functools.reduce(functools.partial(emit, aten.logical_or.default), faults)

@@ -1,7 +1,7 @@
 """A second write to a buffer, fused with a loop that still reads the first.
 
 Inductor's scheduler fuses a write in place with an earlier reader only if both touch the same
-element in each step. But a buffer gets a new name with every write, and up to PyTorch 2.13 the check
+element in each step. But a buffer gets a new name with every write, and PyTorch 2.13's check
 looks for reads of its first name alone. This pass, on the scheduler's graph, makes the same check
 for the later names. It only forbids one fusion, which is always sound.
 """
