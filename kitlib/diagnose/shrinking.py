@@ -12,9 +12,10 @@ from kitlib.diagnose import cases, upstream
 from kitlib.diagnose.checking import TIMEOUT, explained, first_failure, references_for
 from kitlib.diagnose.isolation import isolated
 from kitlib.diagnose.portable.calls import Call
+from kitlib.diagnose.portable.outcomes import Outcome
 from kitlib.diagnose.quiet import quietly
 from kitlib.diagnose.reference import Reference
-from kitlib.diagnose.routes import EAGER, ROUTES, Route, chosen
+from kitlib.diagnose.routes import EAGER, ROUTES, Exported, Route, chosen
 from kitlib.diagnose.shrinker import inputs, script
 from kitlib.diagnose.shrinker.program import Program
 from kitlib.diagnose.shrinker.recorder import record
@@ -113,7 +114,7 @@ def _shrink(
     else:
         reference, failure = first_failure(references_for(call, gradients), route)
         gradients = reference.call.gradients
-        test = functools.partial(_test, route, gradients, bool(reference.eager.raised))
+        test = functools.partial(_test, route, gradients, reference.eager)
     if not failure.failed:
         raise KitError(f"Nothing to shrink: {name} is {failure.verdict}. {failure.reason}".strip())
 
@@ -143,13 +144,15 @@ def _shrink(
         yield from (replace(best, finding=x) for x in explained(reference, route, best.finding))
 
 
-def _test(route: Route, gradients: bool, eager_raises: bool, program: Program) -> Finding:
+def _test(route: Route, gradients: bool, original: Outcome, program: Program) -> Finding:
     try:
         reference = Reference(as_call(program, gradients))
     except KitError as error:
         return Finding("skipped", str(error))
-    if bool(reference.eager.raised) != eager_raises:  # not worth a compile
+    if bool(reference.eager.raised) != bool(original.raised):
         return Finding("skipped", "the cut changed whether eager raises")
+    if isinstance(route, Exported) and reference.eager.after and not original.after:
+        return Finding("skipped", "the cut added a write to an input, which ONNX cannot express")
     return judge(reference, route)
 
 

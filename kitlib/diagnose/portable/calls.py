@@ -39,8 +39,11 @@ class Call:
         """The model, and whatever else `fn` reaches that holds tensors, by name."""
         captured = {variable.name: variable.get() for variable in _captured(self.fn, set())}
         if isinstance(self.fn, functools.partial):
-            return {"model": self.fn.func, "bound": (self.fn.args, self.fn.keywords), **captured}
-        return {"model": getattr(self.fn, "__self__", self.fn), **captured}
+            captured.update({f"bound[{index}]": arg for index, arg in enumerate(self.fn.args)})
+            captured.update(self.fn.keywords)
+        fn = self.fn.func if isinstance(self.fn, functools.partial) else self.fn
+        model = getattr(fn, "__self__", fn)
+        return {"self" if "model" in captured else "model": model, **captured}
 
     def inputs(self) -> dict[str, torch.Tensor]:
         """Every tensor that the call could read or write."""

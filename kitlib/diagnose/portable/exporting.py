@@ -18,7 +18,7 @@ class Flat(torch.nn.Module):
 
     def __init__(self, call: Call, eager: Outcome) -> None:
         super().__init__()
-        self.training = False  # not eval(), which would change the mode of the model inside
+        self.training = False
         # An exporter takes only the parameters of submodules for weights.
         owners = call.owners().values()
         self.models = torch.nn.ModuleList(m for m in owners if isinstance(m, torch.nn.Module))
@@ -32,6 +32,10 @@ class Flat(torch.nn.Module):
             return tuple(found[path] for path in (found if eager.raised else wanted))
 
         self.run = run
+
+    def train(self, mode: bool = True) -> Flat:
+        """An exporter may not change the model's mode: eager ran it as it is."""
+        return self
 
     def forward(self, *flat: torch.Tensor) -> tuple[torch.Tensor, ...]:
         return self.run(*flat)
@@ -61,7 +65,7 @@ def export(
         options["dynamo"] = dynamo
     if release < (1, 12):
         options["opset_version"] = 11  # their default, 9, has no ScatterND
-    if not dynamo:  # it would switch the model to eval mode, unlike the eager run
+    if not dynamo and release >= (1, 8):  # 1.7 crashes on this option
         options["training"] = torch.onnx.TrainingMode.PRESERVE
     with private_copy(call) as own:
         inputs = flat_inputs(own)

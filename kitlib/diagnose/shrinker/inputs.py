@@ -72,11 +72,13 @@ def _narrowed(program: Program, axes: list[tuple[str, int]], size: int, new: int
         recipe = old.recipe and (_random if "randn" in old.recipe else _counting)(tensor)
         tensor = _make(recipe, tensor) if recipe else tensor
         changed[name] = replace(old, tensor=tensor, recipe=recipe)
-    for name, value in changed.items():
-        tensor = value.tensor
-        is_index = tensor.dtype in (torch.int32, torch.int64) and tensor.numel()
-        if is_index and new <= tensor.max() < size and name in _indices(program):
-            changed[name] = replace(value, tensor=tensor % new, recipe=None)
+    for name in _indices(program).intersection(changed):
+        index = changed[name].tensor
+        is_index = index.dtype in (torch.int32, torch.int64) and index.numel()
+        if is_index and new <= index.max() < size and index.min() >= 0:
+            # Ranks, not remainders: a write through a repeated index has no defined result.
+            ranks = index.unique(return_inverse=True)[1].to(index.dtype)
+            changed[name] = replace(changed[name], tensor=ranks, recipe=None)
     return program.with_values(changed)
 
 

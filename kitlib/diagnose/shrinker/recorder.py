@@ -37,7 +37,9 @@ def record(call: Call) -> tuple[Program, dict[str, str]]:
         names = {path: recorder.name(x).text for path, x in tensors(result, "output").items()}
     outputs = tuple(dict.fromkeys(names.values()))
     if result is None and recorder.failed:
-        recorder.steps.append(recorder.failed)
+        # Its result is returned, or a compiler would be right to drop the call.
+        outputs = () if recorder.failed.function.endswith("_") else ("rejected",)
+        recorder.steps.append(replace(recorder.failed, results=outputs))
     return Program(tuple(recorder.steps), outputs, recorder.values), names
 
 

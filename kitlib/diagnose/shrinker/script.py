@@ -31,6 +31,13 @@ def observe(f):
         return "raises"
     return "returns\""""
 
+_ALIASES = """\
+def observe(f):
+    args = inputs()
+    output = f(*args)
+    a, b = {a}.untyped_storage(), {b}.untyped_storage()
+    return "shares their memory" if a.data_ptr() == b.data_ptr() else "keeps them apart\""""
+
 _OBSERVE = """\
 def observe(f):
     args = inputs()
@@ -85,11 +92,8 @@ def _test(finding: Finding, gradients: bool) -> tuple[str | None, str]:
         if first.kind == "raising":
             return _RAISES, equal
         if first.kind == "aliasing":
-            same = " == ".join(
-                f"{x}.untyped_storage().data_ptr()" for x in (first.where, first.other)
-            )
-            seen, assertion = f'"shares memory" if {same} else "keeps them apart"', equal
-        elif first.kind == "gradient":
+            return _ALIASES.format(a=first.where, b=first.other), equal
+        if first.kind == "gradient":
             seen = first.where.replace("args", "leaves") + ".grad"
         elif first.kind != "structure":
             seen = first.where

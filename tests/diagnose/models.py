@@ -1,0 +1,63 @@
+"""Models and faulty backends that the diagnosis tests share."""
+
+import contextlib
+from unittest import mock
+
+import torch
+from torch import nn
+
+from kitlib.diagnose import cases, routes
+from kitlib.paths import DATA
+
+CASES = DATA / "cases"
+
+
+def call_of(name):
+    call = cases.load(CASES / f"{name}.py").call
+    return call.fn, call.args
+
+
+@contextlib.contextmanager
+def miscompiled(replacements):
+    """Make the aot_eager route swap these functions for wrong ones, with no C++ to build."""
+
+    def backend(graph, example_inputs):
+        for node in graph.graph.nodes:
+            if node.op == "call_function" and node.target in replacements:
+                node.target = replacements[node.target]
+        graph.recompile()
+        return graph.forward
+
+    with mock.patch.dict(routes.ROUTES, aot_eager=_Faulty("aot_eager", backend)):
+        yield
+
+
+class _Faulty(routes.Compiled):
+    def __init__(self, name, backend):
+        super().__init__(name)
+        object.__setattr__(self, "wrong", routes.Compiled(backend))
+
+    def run(self, reference):
+        return self.wrong.run(reference)
+
+
+class Block(nn.Module):
+    def __init__(self, width, swaps):
+        super().__init__()
+        self.norm = nn.LayerNorm(width)
+        self.up, self.down = nn.Linear(width, 2 * width), nn.Linear(2 * width, width)
+        self.swaps = swaps
+
+    def forward(self, x):
+        h = self.down(nn.functional.gelu(self.up(self.norm(x))))
+        if self.swaps:
+            a, b, c = h.split([4, 8, 4], dim=1)
+            h = torch.cat([b, a, c], dim=1)
+        return x + torch.tanh(h) * 0.5
+
+
+def with_planted_swap(blocks, at):
+    """A residual network of seven operators a block, one of which reorders a split."""
+    torch.manual_seed(0)
+    model = nn.Sequential(*(Block(16, swaps=index == at) for index in range(blocks)))
+    return model.eval(), (torch.randn(6, 16),)

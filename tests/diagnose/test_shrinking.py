@@ -1,0 +1,170 @@
+import subprocess
+import sys
+
+import pytest
+import torch
+from torch import nn
+
+from kitlib.bugs import split_cat
+from kitlib.diagnose import cases, check, shrink
+from kitlib.errors import KitError
+from tests.diagnose.models import call_of, miscompiled, with_planted_swap
+
+WITHOUT_KITLIB = (
+    "import runpy, sys; sys.modules['kitlib'] = None\n"
+    "runpy.run_path(sys.argv[1], run_name='__main__')"
+)
+X = torch.arange(12.0).reshape(3, 4)
+
+
+def shrunk_under(fault, fn, args, **options):
+    with miscompiled(fault):
+        return shrink(fn, args, route="aot_eager", explain=False, **options)
+
+
+def run_as_main(script, tmp_path):
+    path = tmp_path / "script.py"
+    path.write_text(script, encoding="utf-8")
+    exec(compile(script, path, "exec"), {"__name__": "__main__"})
+
+
+def backwards(tensors, dim):
+    return torch.cat(tensors[::-1], dim)
+
+
+def test_one_wrong_operator_is_found_among_hundreds_and_its_inputs_cut_down():
+    model, args = with_planted_swap(blocks=30, at=11)
+    shrunk = shrunk_under({torch.cat: backwards}, model, args)
+    assert (shrunk.operators_before, shrunk.operators_after) == (212, 1)
+    assert shrunk.finished
+    call = cases.evaluate(shrunk.script, "<script>").call
+    assert sum(x.numel() for x in call.args) <= 16
+
+
+def test_shrinking_is_repeatable_and_leaves_the_model_alone():
+    model, args = with_planted_swap(blocks=2, at=1)
+    model.append(nn.BatchNorm1d(16))
+    first, second = (shrunk_under({torch.cat: backwards}, model, args) for _ in range(2))
+    assert first.script == second.script
+    assert model[2].num_batches_tracked == 0
+
+
+def test_it_keeps_to_the_failure_that_it_started_with():
+    def fn(x):
+        return torch.neg(x + 1), torch.sin(x)
+
+    fault = {torch.neg: torch.abs, torch.sin: lambda x: x.sin().double()}
+    shrunk = shrunk_under(fault, fn, (X,))
+    assert "torch.neg" in shrunk.script and "torch.sin" not in shrunk.script
+
+
+def test_values_that_the_failure_needs_are_spelled_out():
+    x = torch.tensor([1.0, float("nan"), -float("inf")], dtype=torch.float64)
+    shrunk = shrunk_under({torch.neg: lambda x: -x.nan_to_num()}, lambda x: torch.neg(x * 2), (x,))
+    assert 'torch.tensor([2.0, float("nan")], dtype=torch.float64)' in shrunk.script
+
+
+def test_strides_and_shared_memory_that_the_failure_needs_are_kept():
+    def wrong_if_strided(x):
+        return -x if x.is_contiguous() else x + 0
+
+    shrunk = shrunk_under({torch.neg: wrong_if_strided}, lambda x: torch.neg(x) + 1, (X[1:, ::2],))
+    (x,) = cases.evaluate(shrunk.script, "<script>").call.args
+    assert (x.stride(), x.storage_offset()) == ((4, 2), 4)
+
+
+def test_any_spelling_survives_the_trip_through_text():
+    def fn(x):
+        y = torch.empty_like(x).copy_(x)
+        y[..., 1:3], y[None, 0] = 2 - x[:, ::2], 1 / (1 + x.T.mT[1])
+        top = nn.functional.pad(y, (1, 0), value=-torch.inf).max(dim=1).values
+        return torch.neg(torch.ops.aten.mul.Tensor(top, x.shape[0]).to(torch.float64))
+
+    shrunk = shrunk_under({torch.neg: torch.abs}, fn, (X,), seconds=0)
+    assert not shrunk.finished
+    call = cases.evaluate(shrunk.script, "<script>").call
+    torch.testing.assert_close(call.fn(*call.args), fn(X))
+
+
+@pytest.mark.parametrize(
+    ("fault", "kind"),
+    [
+        (torch.abs, "values"),
+        (lambda x: -x.double(), "dtype"),
+        (lambda x: x.neg_().clone(), "mutation"),
+        (lambda x: -x.detach() + (x - x.detach()), "gradient"),
+    ],
+)
+def test_the_script_fails_with_the_fault_and_passes_without(fault, kind, tmp_path, monkeypatch):
+    shrunk = shrunk_under({torch.neg: fault}, lambda x: torch.neg(x) * 2, (X,), gradients=True)
+    assert shrunk.finding.differences[0].kind == kind
+    run_as_main(shrunk.script, tmp_path)
+    monkeypatch.setattr(torch, "compile", lambda fn, backend: fault)
+    with pytest.raises(AssertionError):
+        run_as_main(shrunk.script, tmp_path)
+
+
+def live(case, route):
+    fn, args = call_of(case)
+    if check(fn, args, routes=route, explain=False).ok:
+        pytest.skip(f"torch {torch.__version__} has fixed {case}")
+    return shrink(fn, args, route=route, explain=False)
+
+
+@pytest.mark.parametrize(
+    ("case", "route", "message"),
+    [
+        ("split_cat_aliases_input", "inductor", "it shares their memory"),
+        ("index_add_negative_index", "inductor", "it returns, but eager raises"),
+        ("onnx_mask_accumulate", "onnx-torchscript", "not close"),
+        ("onnx_broadcast_row", "onnx-torchscript", "ScatterND"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore")
+def test_scripts_of_live_bugs_fail_for_the_same_reason(case, route, message, tmp_path):
+    with pytest.raises(Exception, match=message):
+        run_as_main(live(case, route).script, tmp_path)
+
+
+def test_the_script_is_a_case_file_and_fails_without_the_kit(tmp_path):
+    shrunk = live("split_cat_snapshot_overwritten", "inductor")
+    path = tmp_path / "script.py"
+    path.write_text(shrunk.script, encoding="utf-8")
+    call = cases.load(path).call
+    assert check(call.fn, call.args, routes="inductor", explain=False)["inductor"].failed
+    ran = subprocess.run(
+        [sys.executable, "-c", WITHOUT_KITLIB, path], capture_output=True, text=True
+    )
+    assert ran.returncode == 1
+    assert "AssertionError: Tensor-likes are not close" in ran.stderr
+
+
+def test_the_bug_report_has_script_expected_actual_and_versions():
+    shrunk = shrunk_under(
+        {torch.neg: torch.abs}, lambda x: torch.neg(x), (torch.tensor([4.0, 5.0]),)
+    )
+    text = shrunk.report()
+    assert f"```python\n{shrunk.script}```" in text
+    assert text.index("## Expected") < text.index("[-1., -2.]") < text.index("## Actual")
+    assert text.index("## Actual") < text.index("[1., 2.]")
+    assert f"torch {torch.__version__}" in text
+    assert torch.__version__ not in shrunk.report(versions=False)
+
+
+@pytest.mark.parametrize(("route", "message"), [("aot_eager", "is ok"), ("eager", "expected")])
+def test_nothing_to_shrink(route, message):
+    with pytest.raises(KitError, match=message):
+        shrink(torch.neg, (X,), route=route)
+
+
+@pytest.mark.slow
+def test_the_reintroduced_bug_is_found_in_a_large_model_and_cut_down():
+    model, args = with_planted_swap(blocks=30, at=11)
+    with split_cat.reintroduced():
+        found = check(model, args, routes="inductor")["inductor"]
+        shrunk = shrink(model, args)
+    assert found.verdict == "mismatch"
+    assert found.stage.startswith("Inductor > post_grad_passes")
+    assert shrunk.operators_before > 200
+    assert shrunk.operators_after <= 8
+    assert ".split(" in shrunk.script and "torch.cat(" in shrunk.script
