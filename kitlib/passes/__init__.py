@@ -19,12 +19,13 @@ from kitlib.passes.clamp_bounds import fit_clamp_bounds
 from kitlib.passes.clamp_onnx import lower_clamp
 from kitlib.passes.index_dtype import widen_index
 from kitlib.passes.index_overlap import read_before_write
-from kitlib.passes.index_range import check_before_loop, reject_negative_index, share_index_checks
+from kitlib.passes.index_range import check_before_loop
 from kitlib.passes.int_index import lower_int_index
 from kitlib.passes.mask_bytes import bytes_to_mask
 from kitlib.passes.mask_fill import fill_with_where
 from kitlib.passes.mask_reductions import widen_reductions
 from kitlib.passes.mask_uses import is_only_mask
+from kitlib.passes.negative_index import reject_negative_index
 from kitlib.passes.onnx_export import export_onnx
 from kitlib.passes.plain import as_plain_pytorch
 from kitlib.passes.promotion import promote_first
@@ -32,6 +33,7 @@ from kitlib.passes.read_indices import wrap_read_indices
 from kitlib.passes.rejection import first_rejection
 from kitlib.passes.rewrite import Rewrite, recording
 from kitlib.passes.runtime_dtypes import widen_for_runtime
+from kitlib.passes.shared_checks import share_index_checks
 from kitlib.passes.split_cat import keep_split_cat
 from kitlib.passes.tracing import trace
 from kitlib.passes.view_writes import lower_view_writes

@@ -69,7 +69,11 @@ class Memory:
                 elif is_call(user, aten.copy_, *_STORAGE_READERS):
                     self.exposed.add(owner)
         self.exposed |= self.written | self.returned
-        self._visible = {self.base[node] for node in _visible_outputs(graph)}
+        self._visible = {
+            self.base[node]
+            for output in graph.find_nodes(op="output")
+            for node in _visible_outputs(output)
+        }
 
     def owner(self, node: fx.Node) -> fx.Node:
         return self.base.get(node, node)
@@ -87,8 +91,7 @@ class Memory:
         return self.owner(node) not in self.exposed
 
 
-def _visible_outputs(graph: fx.Graph) -> list[fx.Node]:
-    output = graph.output_node()
+def _visible_outputs(output: fx.Node) -> list[fx.Node]:
     if (visible := output.meta.get("user_visible_output_idxs")) is None:
         return output.all_input_nodes
     results = tree_leaves(output.args)

@@ -12,13 +12,15 @@ from kitlib.passes.cat_operands import separate_cat_operands
 from kitlib.passes.cat_split import keep_cat_split
 from kitlib.passes.clamp_bounds import fit_clamp_bounds
 from kitlib.passes.index_overlap import read_before_write
-from kitlib.passes.index_range import check_before_loop, reject_negative_index, share_index_checks
+from kitlib.passes.index_range import check_before_loop
 from kitlib.passes.mask_bytes import bytes_to_mask
 from kitlib.passes.mask_fill import fill_with_where
 from kitlib.passes.mask_reductions import widen_reductions
+from kitlib.passes.negative_index import reject_negative_index
 from kitlib.passes.promotion import promote_first
 from kitlib.passes.rejection import first_rejection
 from kitlib.passes.rewrite import run_passes
+from kitlib.passes.shared_checks import share_index_checks
 from kitlib.passes.split_cat import keep_split_cat
 
 # Dynamo's graph: the last that shows what the decompositions lose.

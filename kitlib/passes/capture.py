@@ -1,11 +1,13 @@
 """A model's graph, captured as the ONNX exporters would capture it. Uses their private helpers."""
 
 import inspect
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import torch
+from torch._functorch import config as functorch_config
 from torch.export import Dim, ExportedProgram, ShapesCollection
 from torch.fx.experimental import _config as shape_config
 from torch.onnx._internal.exporter import _capture_strategies, _dynamic_shapes, _flags
@@ -68,8 +70,15 @@ def capture_for_torchscript(
         if any(type(leaf) in (int, float) for leaf in tree_leaves(inputs)):
             # That exporter makes a number an input, unless the model needs it in Python.
             with suppress(torch.onnx.OnnxExporterError):
-                return _capture_with_axes(model, *tree_map(_as_tensor, inputs), options)
-        return _capture_with_axes(model, *inputs, options)
+                return _capture_with_axes(model, tree_map(_as_tensor, inputs), options)
+        with suppress(torch.onnx.OnnxExporterError):
+            return _capture_with_axes(model, inputs, options)
+        # Like that exporter's tracer, follow the example where Python needs a tensor's value.
+        with functorch_config.patch(fake_tensor_propagate_real_tensors=True):
+            program = _capture_with_axes(model, inputs, options)
+        message = "The model branches on its data. The export holds only the example's branches."
+        warnings.warn(message, torch.jit.TracerWarning, stacklevel=4)
+        return program
 
 
 def _as_tensor(leaf: Any) -> Any:
@@ -78,8 +87,9 @@ def _as_tensor(leaf: Any) -> Any:
 
 
 def _capture_with_axes(
-    model: torch.nn.Module, args: Any, kwargs: Any, options: dict[str, Any]
+    model: torch.nn.Module, inputs: Any, options: dict[str, Any]
 ) -> ExportedProgram:
+    args, kwargs = inputs
     axes: Mapping[str, Any] = options.get("dynamic_axes") or {}
     tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
     names = options.get("input_names") or inspect.signature(model.forward).parameters

@@ -32,7 +32,7 @@ def fit_clamp_bounds(graph: fx.Graph) -> Changes:
             with unset_fake_temporarily():
                 extreme = torch.tensor(getattr(limits, side), dtype=dtype)
                 try:
-                    cut = extreme.clamp(**{side: int(number)}).item()  # type: ignore[call-overload]
+                    cut = extreme.clamp(**{side: int(number)}).item()
                 except RuntimeError:
                     continue
             set_operand(clamp, position, side, cut)

@@ -1,17 +1,15 @@
-"""Indices that eager rejects.
+"""An index out of range, on a CPU.
 
-index_add, index_copy and index_select reject a negative index, but Inductor decomposes them into
-operators that wrap it. And where Inductor does check an index, it throws from inside the loop,
-which ends the process if the loop has threads. Both get a check that runs before the loop. It is
-sound because it accepts exactly eager's range and returns the same numbers.
+Inductor checks it from inside the writing loop, and a throw from a loop with threads ends the
+process. A check before the loop is sound because it accepts exactly eager's range, and returns the
+same numbers.
 """
 
 from collections.abc import Iterator
-from typing import Any
 
 from torch import fx
 
-from kitlib.passes.aliasing import SIZE_QUERIES, bases, first_operand, is_view
+from kitlib.passes.aliasing import bases, first_operand
 from kitlib.passes.nodes import (
     Emitter,
     arguments,
@@ -20,29 +18,14 @@ from kitlib.passes.nodes import (
     is_call,
     is_mask,
     is_tensor,
-    replace,
     set_argument,
     surely_equal,
     value,
 )
 from kitlib.passes.operators import checked_index
 from kitlib.passes.rewrite import Changes, graph_pass
-from kitlib.passes.spelling import operand, set_operand, spelt, subject
 
-
-@graph_pass
-def reject_negative_index(graph: fx.Graph) -> Changes:
-    """Check the index of index_add, index_copy and index_select against [0, size)."""
-    for node in spelt(graph, "index_add", "index_copy", "index_select"):
-        x, dim, index = subject(node), operand(node, 1, "dim"), operand(node, 2, "index")
-        if not (isinstance(dim, int) and is_tensor(x) and is_tensor(index)):
-            continue
-        if is_call(index, checked_index) or surely_equal(value(x).numel(), 0):
-            continue
-        emit = Emitter(node)
-        size = emit(aten.sym_size.int, x, dim) if value(x).ndim else 1
-        set_operand(node, 2, "index", emit(checked_index, index, size, False))
-        yield node, f"{index.name} is checked first, and may not be negative"
+_SCATTERS = (aten.scatter, aten.scatter_add, aten.scatter_reduce)
 
 
 @graph_pass
@@ -73,27 +56,6 @@ def check_before_loop(graph: fx.Graph) -> Changes:
             yield node, f"{index.name} is checked before the loop"
 
 
-@graph_pass
-def share_index_checks(graph: fx.Graph) -> Changes:
-    """Check each index once, and an input's before any work, so that no check splits a kernel."""
-    base, done = bases(graph), dict[Any, fx.Node]()
-    start = next(node for node in graph.nodes if not _is_preamble(node))
-    for check in calls(graph, checked_index):
-        index, size, wraps = arguments(check).values()
-        seen = value(index)
-        key = base[index], str((seen.shape, seen.stride(), seen.storage_offset(), value(size)))
-        if earlier := done.get((key, False)) or done.get((key, wraps)):
-            replace(check, earlier)
-            yield check, f"already done by {earlier.name}"
-            continue
-        done[key, wraps] = check
-        if check > start and _move_before(start, check):
-            yield check, "moved to the start of the graph"
-
-
-_SCATTERS = (aten.scatter, aten.scatter_add, aten.scatter_reduce)
-
-
 def _indices(node: fx.Node) -> Iterator[tuple[int, fx.Node]]:
     given = arguments(node)
     if is_call(node, *_SCATTERS):
@@ -110,17 +72,3 @@ def _checked(index: fx.Node, user: fx.Node, dim: int) -> fx.Node:
         checked = emit(checked_index, first_operand(index), size, wraps)
         return emit(aten.expand.default, checked, index.args[1])
     return emit(checked_index, index, size, wraps)
-
-
-def _is_preamble(node: fx.Node) -> bool:
-    return node.op == "placeholder" or is_view(node) or is_call(node, checked_index, *SIZE_QUERIES)
-
-
-def _move_before(start: fx.Node, node: fx.Node) -> bool:
-    """Move `node` and the views that it needs, unless it depends on real work."""
-    if node < start:
-        return True
-    movable = _is_preamble(node) and all(_move_before(start, n) for n in node.all_input_nodes)
-    if movable:
-        start.prepend(node)
-    return movable

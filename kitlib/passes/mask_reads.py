@@ -24,7 +24,11 @@ class MaskReads(TorchFunctionMode):
         self.rewrites: list[Rewrite] = []
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is torch.Tensor.__getitem__:
+        if func in (torch.Tensor.__getitem__, torch.Tensor.__setitem__) and _is_flag(args[1]):
+            # Eager would read the flag's value. As a mask on a new dim, it means the same.
+            self.rewrites.append(Rewrite("MaskReads", "index", "0-dim mask given a dim"))
+            args = (args[0].unsqueeze(0), args[1].unsqueeze(0) != 0, *args[2:])
+        elif func is torch.Tensor.__getitem__:
             args = (args[0], self._index(args[1]))
         elif (at := _CONDITIONS.get(func, len(args))) < len(args):
             args = (*args[:at], self._as_bool(args[at]), *args[at + 1 :])
@@ -50,6 +54,10 @@ class MaskReads(TorchFunctionMode):
 
 def _is_array(index: Any) -> bool:
     return isinstance(index, torch.Tensor) and index.ndim > 0
+
+
+def _is_flag(index: Any) -> bool:
+    return isinstance(index, torch.Tensor) and index.ndim == 0 and _is_mask(index)
 
 
 def _is_mask(index: torch.Tensor) -> bool:

@@ -12,7 +12,7 @@ import torch
 from torch import fx
 
 from kitlib.passes.aliasing import first_operand
-from kitlib.passes.nodes import Emitter, aten, calls, is_call, replace, value
+from kitlib.passes.nodes import Emitter, arguments, aten, calls, is_call, replace, value
 from kitlib.passes.rewrite import Changes, graph_pass
 
 NARROW = (torch.bool, torch.uint8, torch.int8, torch.int16)
@@ -40,7 +40,13 @@ def widen_reductions(graph: fx.Graph) -> Changes:
             wide = emit.cast(x, torch.int32)
         else:
             continue
-        _replace_results(node, emit(node.target, wide, *node.args[1:], **options), emit)  # type: ignore[arg-type]
+        target, args = node.target, node.args[1:]
+        if is_call(node, aten.argmin, aten.argmax) and arguments(node)["dim"] is None:
+            # Over several dims of a view, Inductor would count positions in the base's order.
+            flat = emit.reshape(wide, [emit.product(emit.shape(wide))])
+            replace(node, emit.reshape(emit(target, flat, 0), value(node).shape))
+        else:
+            _replace_results(node, emit(target, wide, *args, **options), emit)
         yield node, f"reduces {value(x).dtype} as {value(wide).dtype}"
 
 

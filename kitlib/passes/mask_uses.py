@@ -51,7 +51,7 @@ def _passes_on(user: fx.Node, mask: fx.Node) -> bool:
     if value(user) is None:
         return False
     if is_call(user, aten.ne.Scalar, aten.eq.Scalar):
-        return user.args[1] == 0
+        return bool(user.args[1] == 0)
     if is_call(user, *_CASTS):
         return (
             value(user).dtype == torch.bool

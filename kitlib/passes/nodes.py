@@ -1,7 +1,7 @@
 """Reading and editing the nodes of an FX graph."""
 
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -124,7 +124,7 @@ class Emitter:
             else "example_value"
         )
 
-    def __call__(self, target: Callable[..., Any], *args: Any, **kwargs: Any) -> fx.Node:
+    def __call__(self, target: Any, *args: Any, **kwargs: Any) -> fx.Node:
         fake_args, fake_kwargs = fx.node.map_arg((args, kwargs), value)
         mode = getattr(self.tensor, "fake_mode", None) or detect_fake_mode()
         with mode or torch.no_grad(), enable_python_dispatcher():

@@ -5,6 +5,7 @@ functionalisation brings in. The result also reads better, and runs on old relea
 """
 
 import copy
+import inspect
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -64,9 +65,9 @@ def _respell(node: fx.Node) -> fx.Node | None:
     kwargs = {
         key: given for key, given in node.kwargs.items() if key not in ("pin_memory", "layout")
     }
-    if hasattr(torch._C._VariableFunctions, name) and name not in ("reshape", "permute"):
-        public = getattr(torch._C._VariableFunctions, name)
-        return graph.call_function(public, args, kwargs)
+    function = getattr(torch, name, None)
+    if inspect.isbuiltin(function) and name not in ("reshape", "permute"):  # 1.x has only methods
+        return graph.call_function(function, args, kwargs)
     if hasattr(torch.Tensor, name):
         return graph.call_method(name, args, kwargs)
     for namespace in (torch._C._nn, torch._C._linalg, torch._C._special):  # type: ignore[attr-defined]

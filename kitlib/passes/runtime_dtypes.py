@@ -36,17 +36,17 @@ def widen_for_runtime(graph: fx.Graph) -> Changes:
                 given[name] = emit.cast(emit.cast(given[name], dtype), wide)
             elif isinstance(given.get(name), int | float) and not dtype.is_floating_point:
                 given[name] = int(bool(given[name]) if dtype == torch.bool else given[name])
-        replace(node, emit.cast(emit(node.target, *given.values()), dtype))  # type: ignore[arg-type]
+        replace(node, emit.cast(emit(node.target, *given.values()), dtype))
         yield node, f"runs in {wide}"
 
     for node in calls(graph, aten.sum, aten.cumsum):
         x, dtype = first_operand(node), value(node).dtype
         if value(x).dtype in NARROW or dtype in NARROW:
             emit = Emitter(node)
-            wide = emit.cast(emit.cast(x, dtype), torch.int64 if dtype in NARROW else dtype)
+            terms = emit.cast(emit.cast(x, dtype), torch.int64 if dtype in NARROW else dtype)
             options = {key: given for key, given in node.kwargs.items() if key != "dtype"}
-            replace(node, emit.cast(emit(node.target, wide, *node.args[1:], **options), dtype))
-            yield node, f"adds up in {value(wide).dtype}"
+            replace(node, emit.cast(emit(node.target, terms, *node.args[1:], **options), dtype))
+            yield node, f"adds up in {value(terms).dtype}"
 
     for node in calls(graph, aten.add.Tensor, aten.mul.Tensor):
         if value(node).dtype == torch.bool and all(map(is_tensor, node.args)) and not node.kwargs:

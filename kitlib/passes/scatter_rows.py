@@ -115,7 +115,10 @@ class _Slots:
         sizes = [emit.size(entries, -1) for entries in self.lists]
         static = [size for size in sizes if isinstance(size, int)]
         dynamic = [size for size in sizes if not isinstance(size, int)]
-        self.turn = emit.arange(functools.reduce(emit.add, dynamic, max([1, *static])))
+        capacity: Size = max([1, *static])
+        for size in dynamic:
+            capacity = emit.add(capacity, size)
+        self.turn = emit.arange(capacity)
         self.count = self.counts[0]
         for count in self.counts[1:]:
             self.count = emit(aten.where.self, emit(aten.eq.Scalar, count, 1), self.count, count)

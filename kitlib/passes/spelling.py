@@ -48,6 +48,8 @@ def name_of(node: fx.Node) -> str:
 
 
 def writes(node: fx.Node) -> bool:
+    if isinstance(node.target, OpOverload):
+        return node.target._schema.is_mutable
     return full_name(node).endswith("_") or node.kwargs.get("out") is not None
 
 

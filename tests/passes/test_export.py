@@ -1,0 +1,165 @@
+"""export_onnx takes torch.onnx.export's arguments, and gives its result."""
+
+import io
+
+import onnx
+import onnxruntime
+import pytest
+import torch
+from torch import nn
+
+from kitlib.errors import KitError
+from kitlib.passes import export_onnx, recording
+from tests.passes.oracle import case, export_faults, exported, program
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+both_exporters = pytest.mark.parametrize("dynamo", [True, False])
+X, ROWS = torch.arange(9.0).reshape(3, 3), torch.tensor([True, False, True])
+
+
+class Masked(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear, self.dropout = nn.Linear(3, 3), nn.Dropout()
+
+    def forward(self, x, rows=None, scale=1.0):
+        y = self.dropout(self.linear(x)) * scale
+        y[rows] = -1.0
+        return {"y": y}
+
+
+def run(path, *inputs):
+    session = onnxruntime.InferenceSession(path)
+    feed = {each.name: t.numpy() for each, t in zip(session.get_inputs(), inputs, strict=True)}
+    return torch.from_numpy(session.run(None, feed)[0])
+
+
+@both_exporters
+def test_names_keywords_and_dynamic_axes(dynamo, tmp_path):
+    model, path = Masked().eval(), tmp_path / "model.onnx"
+    with recording() as rewrites:
+        result = export_onnx(
+            model,
+            X,
+            path,
+            kwargs={"rows": ROWS},
+            dynamo=dynamo,
+            input_names=["x", "rows"],
+            output_names=["y"],
+            dynamic_axes={"x": {0: "batch"}, "rows": {0: "batch"}},
+        )
+    assert isinstance(result, torch.onnx.ONNXProgram) if dynamo else result is None
+    assert [rewrite.pass_name for rewrite in rewrites] == ["lower_bool_index"]
+    graph = onnx.load(path).graph
+    assert [each.name for each in (*graph.input, *graph.output)] == ["x", "rows", "y"]
+    assert graph.input[0].type.tensor_type.shape.dim[0].dim_param == "batch"
+    assert "linear.bias" in [each.name for each in graph.initializer]
+    x, rows = torch.ones(5, 3), torch.arange(5) == 3
+    torch.testing.assert_close(run(path, x, rows), model(x, rows)["y"])
+
+
+def test_an_exported_program_is_taken_and_left_as_it_was():
+    each = case("onnx_two_masks")
+    module = nn.Module()
+    module.forward = each.fn
+    captured = torch.export.export(module, each.inputs)
+    before = str(captured.graph)
+    torch.testing.assert_close(export_onnx(captured)(*each.inputs)[0], each.fn(*each.inputs))
+    assert str(captured.graph) == before
+
+
+def test_torchscript_keeps_its_habits(tmp_path):
+    """It exports in eval mode, makes numbers inputs, and takes keywords in a last dict."""
+    model, path = Masked().train(), tmp_path / "model.onnx"
+    export_onnx(model, (X, {"scale": 2.0, "rows": ROWS}), f=path, dynamo=False)
+    assert model.training
+    got = run(path, X, ~ROWS, torch.tensor(3.0, dtype=torch.float64))
+    torch.testing.assert_close(got, model.eval()(X, ~ROWS, 3.0)["y"])
+
+
+def test_ordinary_layers_survive_the_way_back_through_the_tracer():
+    torch.manual_seed(0)
+    vision = nn.Sequential(
+        *(
+            nn.Conv2d(3, 4, 3),
+            nn.BatchNorm2d(4),
+            nn.ReLU(True),
+            nn.MaxPool2d(2),
+            nn.GroupNorm(2, 4),
+        ),
+        *(nn.Upsample(scale_factor=2), nn.Hardswish(), nn.ZeroPad2d(1), nn.AvgPool2d(4)),
+        *(nn.Flatten(2), nn.InstanceNorm1d(4), nn.GELU(), nn.Softmax(-1)),
+    )
+
+    class Everything(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.vision, self.embed = vision, nn.Embedding(9, 4)
+            self.attend = nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)
+            self.recur = nn.LSTM(4, 4, batch_first=True)
+
+        def forward(self, images, tokens):
+            y = self.recur(self.attend(self.vision(images) + self.embed(tokens)))[0]
+            y[tokens == 0] = 0.0
+            return y
+
+    model, inputs = Everything().eval(), (torch.randn(2, 3, 8, 8), torch.randint(3, (2, 4)))
+    file = io.BytesIO()
+    export_onnx(model, inputs, file, dynamo=False)
+    torch.testing.assert_close(run(file.getvalue(), *inputs), model(*inputs), rtol=1e-3, atol=1e-3)
+
+
+@both_exporters
+def test_python_bools_and_reads_under_masks(dynamo):
+    bodies = [
+        "y[True] = 1.5", "y[False] = x[0]", "y[1, True] = x[0]", "y[..., m] = x[0, 0]",
+        "y[1:][:, m] = 3", "y[m.sum() > 1] = x[0]", "y[m.byte()] += 1",
+        "y[m, m[:1].expand(3) & m] *= 2",
+        "y[x > 4] = -x[x > 4]", "y[m, [0]] = 9",
+    ]  # fmt: skip
+    programs = [program(f"y = x.clone(); {body}; return y", x=X, m=ROWS) for body in bodies]
+    for each in programs:
+        each.other_inputs = [(X - 2, ~ROWS), (X * 0, ROWS & False), (X + 9, ROWS | True)]
+    assert export_faults(programs, dynamo=dynamo) == {}
+
+
+@both_exporters
+def test_the_model_rejects_what_eager_rejects(dynamo):
+    def fn(x, i, m):
+        return x.index_add(0, i, x), x.index_put((m,), x[:2], accumulate=True)
+
+    model = exported(fn, (X, torch.arange(3), ROWS), dynamo=dynamo)
+    for i, m in ((torch.arange(3) - 1, ROWS), (torch.arange(3), ROWS | True)):
+        with pytest.raises(Exception, match="out of data bounds"):
+            model(X, i, m)
+
+
+def test_opset_11_has_masks_but_cannot_accumulate():
+    names = ("onnx_mask_accumulate", "onnx_two_masks", "onnx_row_mask_scalar")
+    assert export_faults([case(name) for name in names], dynamo=False, opset_version=11) == {}
+    with pytest.raises(KitError, match="opset_version=16"):
+        export_faults([case("index_add_onnx_duplicates")], dynamo=False, opset_version=11)
+
+
+def test_torchscript_follows_the_examples_branch_and_says_so(tmp_path):
+    def branches(x, rows):
+        y = x + 1 if x.sum() > 0 else x * 2
+        y[rows] = -1.0
+        return y
+
+    with pytest.warns(torch.jit.TracerWarning, match="branches on its data"):
+        export_onnx(branches, (X, ROWS), tmp_path / "model.onnx", dynamo=False)
+    torch.testing.assert_close(run(tmp_path / "model.onnx", X, ~ROWS), branches(X, ~ROWS))
+
+
+def test_a_torchscript_module_is_exported_with_a_warning(tmp_path):
+    with pytest.warns(UserWarning, match="none ran"):
+        export_onnx(torch.jit.trace(nn.Tanh(), X), (X,), tmp_path / "model.onnx", dynamo=False)
+    torch.testing.assert_close(run(tmp_path / "model.onnx", X), X.tanh())
+
+
+def test_a_failed_export_leaves_the_old_file(tmp_path):
+    (path := tmp_path / "model.onnx").write_text("mine")
+    with pytest.raises(RuntimeError, match=r"scalar type|dtype"):
+        export_onnx(lambda x: x.index_add(0, torch.arange(3), x.double()), (X,), path)
+    assert path.read_text() == "mine"

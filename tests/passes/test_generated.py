@@ -1,0 +1,74 @@
+"""Generated programs against eager. KITLIB_FUZZ_SEEDS sets the length of the slow run."""
+
+import os
+
+import pytest
+import torch
+
+from tests.passes import generators
+from tests.passes.oracle import compile_faults, eager_error, export_faults, exported
+
+FAMILIES = ("split_cat", "indexed_write", "masks", "bool_index", "clamp")
+ROUTES = {
+    "backend": compile_faults,
+    "onnx-dynamo": lambda programs, **how: export_faults(programs, dynamo=True, **how),
+    "onnx-torchscript": lambda programs, **how: export_faults(programs, dynamo=False, **how),
+}
+
+
+def drawn(family, seed, count, dynamic=False):
+    return generators.generate(getattr(generators, family), seed, count, dynamic=dynamic)
+
+
+def faults(family, route, seed, count, dynamic=False):
+    programs = [each for each in drawn(family, seed, count, dynamic) if not eager_error(each)]
+    if route == "backend":
+        programs = [each for each in programs if not reads_under_masks(each)]
+    assert programs
+    return ROUTES[route](programs, dynamic=dynamic)
+
+
+def reads_under_masks(program):
+    """Dynamo itself fails on `y[mask] *= 2` with a uint8 mask, or a mask beside other indices."""
+    return "] *= 2" in program.text
+
+
+@pytest.mark.parametrize(
+    ("family", "route", "count", "dynamic"),
+    [
+        ("split_cat", "backend", 16, False),
+        ("indexed_write", "backend", 8, False),
+        ("masks", "backend", 20, False),
+        ("clamp", "backend", 16, False),
+        ("bool_index", "onnx-dynamo", 12, False),
+        ("bool_index", "onnx-torchscript", 16, False),
+        ("bool_index", "onnx-dynamo", 6, True),
+        ("bool_index", "onnx-torchscript", 6, True),
+        ("indexed_write", "onnx-torchscript", 6, False),
+        ("masks", "onnx-torchscript", 16, False),
+        ("clamp", "onnx-dynamo", 16, False),
+        ("clamp", "onnx-torchscript", 16, False),
+    ],
+)
+def test_a_few(family, route, count, dynamic):
+    assert faults(family, route, 0, count, dynamic) == {}
+
+
+def test_clamps_that_eager_rejects_are_rejected():
+    rejected = [each for each in drawn("clamp", 0, 60) if eager_error(each)]
+    assert rejected
+    for each in rejected:
+        torch._dynamo.reset()
+        with pytest.raises(RuntimeError, match=r"overflow|cast|convert"):
+            torch.compile(each.fn, backend="kitlib")(*each.fresh())
+        with pytest.raises(RuntimeError, match=r"overflow|cast|convert"):
+            exported(each.fn, each.fresh(), dynamo=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("seed", range(100, 100 + int(os.environ.get("KITLIB_FUZZ_SEEDS", 2))))
+def test_many(seed, family, route):
+    dynamic = seed % 2 == 1
+    assert faults(family, route, seed, 12 if dynamic else 30, dynamic) == {}
