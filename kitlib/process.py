@@ -38,7 +38,9 @@ def run_limited(
         try:
             fault = _wait(process, timeout, (stdout, stderr))
         finally:
-            _kill_tree(process)
+            if process.poll() is None:
+                kill_tree(process.pid)
+                process.wait()
         return Finished(_head(stdout), _head(stderr), fault)
 
 
@@ -57,15 +59,13 @@ def _wait(process: subprocess.Popen, timeout: float, streams: Sequence[IO[bytes]
             return f"ran for more than {timeout:g} s and was stopped"
 
 
-def _kill_tree(process: subprocess.Popen) -> None:
-    if process.poll() is not None:
-        return
-    children = psutil.Process(process.pid).children(recursive=True)
-    process.kill()
-    for child in children:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            child.kill()
-    process.wait()
+def kill_tree(pid: int) -> None:
+    """Kill a process and everything that it started."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        root = psutil.Process(pid)
+        for process in [root, *root.children(recursive=True)]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
 
 
 def _head(stream: IO[bytes]) -> str:

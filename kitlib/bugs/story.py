@@ -28,6 +28,15 @@ class Reproduction:
     def cured(self) -> bool:
         return set(self.fixed.values()) == {self.expected}
 
+    def __str__(self) -> str:
+        lines = [("program", self.program)]
+        lines += [("label", f"{label}: {label.meaning}") for label in self.labels]
+        lines += [("ran", self.origin), ("expected", self.expected)]
+        lines += [("wrong" if self.reproduced else "UNEXPECTED", self.wrong)]
+        for fix, result in self.fixed.items():
+            lines += [("fixed" if result == self.expected else "NOT FIXED", f"{result}  ({fix})")]
+        return "\n".join(f"  {heading:<9} {text}" for heading, text in lines)
+
 
 def on_each_backend(kernel: Callable[..., torch.Tensor], *args: Any) -> dict[str, str]:
     """A fixed kernel's result in C++, and in Triton where that is installed."""

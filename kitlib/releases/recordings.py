@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from kitlib import paths, recorded
-from kitlib.releases import pins
+from kitlib.releases import pins, store
 from kitlib.releases.runner import TIMEOUT, Result, run
 
 FOLDER = paths.DATA / "recordings"
@@ -29,10 +29,11 @@ def replay_or_run(
     live = os.environ.get("KITLIB_LIVE") == "1"
     if not live and path.exists() and (result := _results(recorded.read(path)).get(version)):
         return result
-    result = run(version, source, files=files, timeout=timeout)
-    if recorded.is_recording():
-        _save(path, program, result)
-    return result
+    if not recorded.is_recording():
+        return run(version, source, files=files, timeout=timeout)
+    store.install(version)
+    _save(path, program, run(version, source, files=files, timeout=timeout))
+    return _results(recorded.read(path))[version]
 
 
 def load(path: Path) -> tuple[str, dict[str, bytes], dict[str, Result]]:

@@ -1,5 +1,6 @@
 """Run plain PyTorch code in an installed release."""
 
+import importlib.util
 import logging
 import os
 import tempfile
@@ -16,6 +17,8 @@ MAX_FILE_BYTES = 1_000_000_000  # all the files that one run hands back
 _DRIVER = Path(__file__).with_name("driver.py")
 # Settings for today's Python and torch would change what an old release does.
 _HOST_ONLY = ("PYTHON", "TORCH", "PYTORCH", "TRITON", "ATEN_", "CONDA", "LD_", "MPLBACKEND")
+# These need a newer onnxscript than the pinned one for `dynamo=True`, so they use the kit's own.
+_BORROW_ONNXSCRIPT = ("2.12.1", "2.13.0")
 
 log = logging.getLogger("kitlib")
 
@@ -31,6 +34,10 @@ class Result:
     @property
     def origin(self) -> str:
         return f"{'recorded' if self.recorded else 'live'} on torch {self.version}"
+
+    @property
+    def text(self) -> str:
+        return f"{self.output}{self.error or ''}".strip("\n")
 
 
 def run(
@@ -104,4 +111,14 @@ def _environment(version: str, release: Path, scratch: Path) -> dict[str, str]:
     }
     if any(package.name == "sleef" for package in pins.packages(version)):
         env["LD_PRELOAD"] = "libsleef.so"
+    if version in _BORROW_ONNXSCRIPT:
+        env["PYTHONPATH"] = str(_lend(["onnxscript", "onnx_ir"], scratch / "lent"))
     return env
+
+
+def _lend(pure_python_packages: list[str], folder: Path) -> Path:
+    folder.mkdir()
+    for name in pure_python_packages:
+        if (spec := importlib.util.find_spec(name)) and spec.origin:
+            (folder / name).symlink_to(Path(spec.origin).parent)
+    return folder

@@ -25,7 +25,8 @@ def requirements(version: str) -> list[str]:
     if release < Version("2.4"):
         specs += ["python 3.10.*", "numpy <2", "setuptools <70", "onnx"]
         return [*specs, "sleef ==3.5.1"] if release < Version("2.1") else specs
-    specs += ["python >=3.11,<3.14", "numpy", "setuptools"]
+    # Dynamo took up Python 3.13 in 2.6.
+    specs += [f"python >=3.11,<{3.13 if release < Version('2.6') else 3.14}", "numpy", "setuptools"]
     if version in WITHOUT_ONNX:
         return specs
     return [*specs, "onnx"] if release < Version("2.5") else [*specs, "onnx", "onnxscript"]

@@ -1,0 +1,63 @@
+"""Loading a mask value: Inductor's vectoriser loaded every byte as a mask, numbers included."""
+
+import torch
+
+from kitlib import kernels, passes, releases
+from kitlib.bugs import lanes
+from kitlib.bugs.story import Reproduction, on_each_backend
+from kitlib.catalog import Label
+
+A = [1, 4, 7, 3, 6, 2, 5, 1, 4, 7, 3, 6, 2, 5, 1, 4, 7, 3, 6]
+B = [3] * len(A)
+X = [float(i + 1) for i in range(len(A))]
+
+ON_2_0_0 = f"""
+import torch
+from torch._inductor import config, metrics
+from torch._inductor.codegen.cpp import CppVecKernelChecker
+from torch._inductor.virtualized import V
+
+config.cpp.simdlen = 256
+CppVecKernelChecker.is_mask = lambda self, name, users: (
+    V.graph.get_dtype(name) in (torch.bool, torch.uint8)
+)
+a, b = torch.tensor({A}).byte(), torch.tensor({B}).byte()
+result = torch.compile(lambda a, b, x: torch.where(a > b, x, -x))(a, b, torch.tensor({X}))
+assert metrics.generated_cpp_vec_kernel_count > 0, "Inductor did not vectorise"
+print(result.tolist())
+"""
+
+KERNEL = """
+void kernel(const uint8_t* a, const uint8_t* b, const float* x, float* out, int64_t n) {
+  int64_t i = 0;
+  for (; i + 8 <= n; i += 8)
+    store(out + i, blend(greater(LOAD(a + i), LOAD(b + i)), load(x + i), -load(x + i)));
+  for (; i < n; i++) out[i] = a[i] > b[i] ? x[i] : -x[i];
+}
+"""
+
+
+def pick(a: torch.Tensor, b: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
+    return torch.where(a > b, x, -x)
+
+
+def reproduce() -> Reproduction:
+    a, b, x = torch.tensor(A).byte(), torch.tensor(B).byte(), torch.tensor(X)
+    old = releases.replay_or_run("2.0.0", ON_2_0_0)
+    a_node, *_ = passes.trace(pick, a, b, x).graph.nodes
+    load = "load_as_mask" if passes.is_only_mask(a_node) else "load_as_number"
+    return Reproduction(
+        program="where(a > b, x, -x) on 19 elements, a and b uint8, under torch.compile",
+        labels=(Label.REINTRODUCED,),
+        origin=old.origin,
+        expected=str(pick(a, b, x).tolist()),
+        wrong=old.text,
+        # No comparison with a NaN is true, so the two whole vectors take -x. The tail is right.
+        documented=str((-x[:16]).tolist() + pick(a, b, x)[16:].tolist()),
+        fixed={
+            "the load that is_only_mask picks": str(
+                lanes.run(KERNEL.replace("LOAD", load), a, b, x).tolist()
+            ),
+            **on_each_backend(kernels.where, a > b, x, -x),
+        },
+    )

@@ -1,0 +1,59 @@
+"""The ONNX bool index: the exporter handed a mask to an operator that takes positions."""
+
+import inspect
+from pathlib import Path
+
+import onnxruntime
+import torch
+from onnxruntime.capi.onnxruntime_pybind11_state import InvalidGraph
+
+from kitlib import kernels, passes, releases
+from kitlib.bugs.story import Reproduction, on_each_backend
+from kitlib.catalog import Label
+
+EXPORT = """
+class Model(torch.nn.Module):
+    forward = staticmethod(forward)
+
+torch.onnx.export(Model(), torch.arange(6.0), "model.onnx", opset_version=11)
+"""
+
+
+def forward(x: torch.Tensor) -> torch.Tensor:
+    y = x.clone()
+    y[x > 2] = -1.0
+    return y
+
+
+def run_onnx(model: str | Path | bytes, *inputs: torch.Tensor) -> torch.Tensor:
+    """An ONNX model's first output, from ONNX Runtime."""
+    session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+    feeds = {slot.name: x.numpy() for slot, x in zip(session.get_inputs(), inputs, strict=True)}
+    return torch.from_numpy(session.run(None, feeds)[0])
+
+
+def _outcome(exported: releases.Result, x: torch.Tensor) -> str:
+    try:
+        return exported.error or str(run_onnx(exported.files["model.onnx"], x).tolist())
+    except InvalidGraph as refusal:
+        return str(refusal)
+
+
+def reproduce() -> Reproduction:
+    x = torch.arange(6.0)
+    graph = passes.trace(forward, x)
+    passes.lower_bool_index(graph)
+    old = releases.replay_or_run("1.7.1", f"import torch\n{inspect.getsource(forward)}{EXPORT}")
+    cured = releases.replay_or_run("1.7.1", releases.portable(graph) + EXPORT)
+    return Reproduction(
+        program="y[x > 2] = -1.0, exported to ONNX and loaded by today's ONNX Runtime",
+        labels=(Label.RELEASED,),
+        origin=old.origin,
+        expected=str(forward(x).tolist()),
+        wrong=_outcome(old, x),
+        documented="Type 'tensor(bool)' of input parameter",
+        fixed={
+            f"lower_bool_index pass, {cured.origin}": _outcome(cured, x),
+            **on_each_backend(kernels.masked_scatter, x, x > 2, torch.full((3,), -1.0)),
+        },
+    )

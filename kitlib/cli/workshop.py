@@ -1,0 +1,90 @@
+"""`kitlib lab`, `workshop`, `grade` and `doctor`."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kitlib.errors import KitError
+
+LAB_FOLDER = "kitlib-lab"
+
+
+def lab(
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[DIR] [-- JUPYTER ARGS]",
+            help=f"The working folder is {LAB_FOLDER} by default.",
+        ),
+    ] = None,
+) -> None:
+    """Copy the notebooks into a working folder, and open it in JupyterLab."""
+    from kitlib.workshop import lab
+
+    jupyter_args = list(words or [])
+    named = jupyter_args and not jupyter_args[0].startswith("-")
+    folder = Path(jupyter_args.pop(0) if named else LAB_FOLDER)
+    _mention_outdated(lab.prepare(folder))
+    typer.echo(f"Your notebooks are in {folder}. Press Ctrl-C to stop JupyterLab.")
+    os.execv(sys.executable, lab.command(folder, jupyter_args))
+
+
+def workshop(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    solutions: Annotated[
+        bool, typer.Option("--solutions", help="Keep the solutions and outputs.")
+    ] = False,
+) -> None:
+    """Write the student notebooks into a folder. Nothing is overwritten."""
+    from kitlib.workshop import pack
+
+    written = pack.write(folder, solutions=solutions)
+    typer.echo(f"Wrote {len(written.new)} notebooks into {folder}.")
+    if written.kept:
+        typer.echo(f"Left {len(written.kept)} that were already there as they are.")
+    _mention_outdated(written.outdated)
+
+
+def grade(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="One subfolder for each student.")],
+    csv: Annotated[
+        Path | None, typer.Option(metavar="OUT", help="A new file for the table.")
+    ] = None,
+    timeout: Annotated[float, typer.Option(min=1, help="Seconds for one exercise.")] = 30,
+) -> None:
+    """Run each student's answers, and print a table. This runs the students' code."""
+    from kitlib.cli.terminal import console, progress
+    from kitlib.workshop import gradebook, grading
+
+    if csv and (csv.exists() or not csv.parent.is_dir()):
+        raise KitError(f"Cannot write {csv}: it must be a new file in a folder that exists.")
+    with progress("Marking"):
+        rows = grading.grade(folder, timeout=timeout)
+    console.print(gradebook.as_text(rows), soft_wrap=True)
+    if csv:
+        gradebook.write_csv(rows, csv)
+
+
+def doctor(
+    warm: Annotated[bool, typer.Option("--warm", help="Also build every cache.")] = False,
+) -> None:
+    """Try everything that the lessons need, and say how to mend what fails."""
+    from kitlib.cli.terminal import progress
+    from kitlib.workshop import doctor
+
+    healthy = True
+    for probe in (*doctor.PROBES, *(doctor.WARMERS if warm else ())):
+        with progress(probe.name):
+            finding = doctor.examine(probe)
+        typer.echo(finding)
+        healthy &= finding.problem is None
+    raise typer.Exit(0 if healthy else 1)
+
+
+def _mention_outdated(copies: Sequence[Path]) -> None:
+    for copy in copies:
+        typer.echo(f"{copy} is older than the installed kit. Rename it to get the new one too.")

@@ -1,0 +1,100 @@
+"""Really run each thing that the lessons need."""
+
+import logging
+import tempfile
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from kitlib import kernels
+from kitlib.errors import KitError, why_unavailable
+from kitlib.workshop import pack
+from kitlib.workshop.execute import execute
+
+
+@dataclass(frozen=True)
+class Probe:
+    name: str
+    run: Callable[[], object]
+    remedy: str  # for a failure whose own message does not give one
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    problem: str | None
+
+    def __str__(self) -> str:
+        return f"FAILED  {self.name}: {self.problem}" if self.problem else f"ok      {self.name}"
+
+
+def examine(probe: Probe) -> Finding:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            probe.run()
+    except Exception as error:
+        explained = why_unavailable(error) or (isinstance(error, KitError) and str(error))
+        first_line = str(error).strip().partition("\n")[0]
+        return Finding(
+            probe.name, explained or f"{type(error).__name__}: {first_line} {probe.remedy}"
+        )
+    return Finding(probe.name, None)
+
+
+class _Clipped(torch.nn.Module):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return (x * 2).clamp(max=9)
+
+
+def _expect_clipped(run: Callable[[torch.Tensor], torch.Tensor]) -> None:
+    got, known = run(torch.arange(19.0)).tolist(), [0, 2, 4, 6, 8] + [9] * 14
+    if got != known:
+        raise ValueError(f"it returned {got} instead of {known}.")
+
+
+def _kernel(backend: str) -> None:
+    _expect_clipped(lambda x: kernels.where(x < 5, x * 2, torch.full_like(x, 9), backend=backend))
+
+
+def _cpp() -> None:
+    from kitlib.bugs import lanes
+
+    # The operator may come from the cache, so the compiler is also given something new.
+    copy = "void kernel(const uint8_t*, const uint8_t*, const float* x, float* out, int64_t n) {"
+    copy += " for (int64_t i = 0; i < n; i++) out[i] = x[i] < 5 ? 2 * x[i] : 9; }"
+    _expect_clipped(lambda x: lanes.run(copy, x.byte(), x.byte(), x))
+    _kernel("cpp")
+
+
+def _onnx() -> None:
+    from kitlib.bugs.onnx_bool_index import run_onnx
+
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "model.onnx"
+        torch.onnx.export(_Clipped().eval(), (torch.ones(19),), path, dynamo=True, verbose=False)
+        _expect_clipped(lambda x: run_onnx(path, x))
+
+
+def _run_lessons() -> None:
+    for lesson in pack.lessons():
+        execute(lesson)
+
+
+PROBES = (
+    Probe("C++ build", _cpp, "Install g++ 10 or later, or name another compiler in CXX."),
+    Probe("Triton kernel", lambda: _kernel("triton"), "Install the Triton that this torch wants."),
+    Probe(
+        "torch.compile",
+        lambda: _expect_clipped(torch.compile(_Clipped(), fullgraph=True)),
+        "Inductor needs a C++ compiler with OpenMP, and Python's headers (Debian: python3-dev).",
+    ),
+    Probe("ONNX round trip", _onnx, "Run: pip install --upgrade onnx onnxscript onnxruntime"),
+)
+WARMERS = (
+    Probe("every C++ kernel is built", kernels.build_all, "Check the cache folder's free space."),
+    Probe("every lesson has run once", _run_lessons, "Open that lesson to see the failing cell."),
+)

@@ -1,0 +1,155 @@
+"""Exercises of 05_clamp_structured."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from kitlib.workshop.exercises.kinds import (
+    Predict,
+    WriteTheFix,
+    WriteTheTest,
+    Wrong,
+    call,
+    describe,
+)
+
+_DTYPES = (torch.float32, torch.int64, torch.float64, torch.float16, torch.uint8, torch.int8)
+_NAMES = ("x", "lo", "hi", "out")
+Call = tuple[torch.Tensor, torch.Tensor | None, torch.Tensor | None, torch.Tensor | None]
+
+
+class _WithoutClamp(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if (name := getattr(func, "__name__", "")).startswith(
+            ("clamp", "clip", "maximum", "minimum")
+        ):
+            raise Wrong(f"Work it out from shapes and dtypes: calling {name} is what we replace.")
+        return func(*args, **(kwargs or {}))
+
+
+def _calls() -> Iterator[Call]:
+    """Smallest first: shapes, then dtypes, then out=."""
+
+    def ones(*shapes: Any, dtypes: Any = (torch.float32,) * 4) -> Any:
+        pairs = zip(shapes, dtypes, strict=True)
+        return tuple(torch.ones(s, dtype=d) if s and d else None for s, d in pairs)
+
+    shapes = [[2], [1], [3], [2, 1]]
+    for x, hi, lo in itertools.product(shapes, [None, *shapes], [*shapes, None]):
+        yield ones(x, lo, hi, None)
+    for out in (None, *_DTYPES[:3]):
+        for x, hi, lo in itertools.product(_DTYPES, [None, *_DTYPES], [*_DTYPES, None]):
+            yield ones([1], [1], [1], [1], dtypes=(x, lo, hi, out))
+
+
+def _spell(shape: Any, dtype: Any) -> str:
+    return f"{str(dtype).removeprefix('torch.')}{list(shape)}"
+
+
+def _outcome(meta: Callable[..., Any], *args: Any) -> str:
+    """The shape and dtype, or "an error"."""
+    try:
+        answer = meta(*args)
+    except RuntimeError as error:
+        if isinstance(error, NotImplementedError):
+            raise
+        return f"an error ({describe(error)})"
+    if not isinstance(answer, tuple) or len(answer) != 2 or not isinstance(answer[1], torch.dtype):
+        raise Wrong(f"Return a pair, (shape, dtype). You returned {answer!r}.")
+    return _spell(*answer)
+
+
+def _by_torch(x: Any, lo: Any, hi: Any, out: Any) -> tuple[torch.Size, torch.dtype]:
+    result = torch.clamp(x, lo, hi) if out is None else torch.clamp(x, lo, hi, out=out)
+    return result.shape, result.dtype
+
+
+def check_meta(meta: Callable[..., Any]) -> str:
+    tried = 0
+    for tensors in _calls():
+        given = zip(_NAMES, tensors, strict=True)
+        situation = "With " + ", ".join(
+            f"{name} = {'None' if t is None else _spell(t.shape, t.dtype)}" for name, t in given
+        )
+        expected = _outcome(_by_torch, *tensors)
+        without_data = [None if t is None else t.to("meta") for t in tensors]
+        with _WithoutClamp():
+            yours = call(situation, _outcome, meta, *without_data)
+        if expected.partition(" (")[0] != yours.partition(" (")[0]:
+            raise Wrong(f"{situation}\n  expected: {expected}\n  yours:    {yours}")
+        tried += 1
+    return f"Your meta function agrees with torch.clamp on {tried} calls, errors included."
+
+
+def _clamp(
+    fault: str | None,
+    x: torch.Tensor,
+    lo: torch.Tensor | None = None,
+    hi: torch.Tensor | None = None,
+    out: torch.Tensor | None = None,
+) -> torch.Tensor:
+    result = torch.clamp(x, lo, hi)
+    if fault == "dtype":
+        result = result.to(x.dtype)
+    elif fault == "nan":
+        result = torch.where(result.isnan(), x, result)
+    elif fault == "order" and lo is not None and hi is not None:
+        result = x.clamp(max=hi).clamp(min=lo)
+    if out is None:
+        return result
+    if fault != "cast" and not torch.can_cast(result.dtype, out.dtype):
+        raise RuntimeError(f"result type {result.dtype} can't be cast to the output's {out.dtype}")
+    return out.resize_(result.shape).copy_(result)
+
+
+EXERCISES = (
+    Predict(
+        number="5.1",
+        right="c",
+        explanations={
+            "a": "That is today's answer. 1.11.0 chose the result's dtype before seeing the bound.",
+            "b": "It would have been a silent error. But one check stood in its way.",
+            "c": "The output was allocated as int64, like x. The computation was promoted to "
+            "float32, and the safe-casting check refused to put the one in the other.",
+            "d": "No step rounds. A cast from float to int would truncate, if it were allowed.",
+        },
+        hints=(
+            "What dtype is the empty result given, and what dtype does the computation have?",
+            "The result is int64. int64 with float32 promotes to float32.",
+            "What does torch.add(floats, floats, out=ints) do?",
+        ),
+    ),
+    WriteTheFix(
+        number="5.2",
+        answer="clamp_meta",
+        checker=check_meta,
+        hints=(
+            "Collect x and the bounds that are not None. Shape and dtype both come from them all.",
+            "torch.broadcast_shapes raises by itself. Fold torch.promote_types over the dtypes. "
+            "Two errors are yours to raise: no bound at all, and an out that cannot hold the result.",
+            "If out is given: raise RuntimeError unless torch.can_cast(dtype, out.dtype), and "
+            "return out.dtype in place of dtype.",
+        ),
+    ),
+    WriteTheTest(
+        number="5.3",
+        answer="test_clamp",
+        fixed=partial(_clamp, None),
+        faults={
+            "gives the result x's dtype (the original bug)": partial(_clamp, "dtype"),
+            "ignores a NaN bound": partial(_clamp, "nan"),
+            "lets lo win when lo > hi": partial(_clamp, "order"),
+            "truncates into an integer out, where it should raise": partial(_clamp, "cast"),
+        },
+        hints=(
+            "The table of the two releases lists the behaviours that matter.",
+            "torch.equal does not compare dtypes, so assert on .dtype too. Use .isnan() for NaN.",
+            "For the error: call clamp with an integer out inside try, and raise AssertionError "
+            "in the else branch. A test that merely allows an error checks nothing.",
+        ),
+    ),
+)

@@ -1,0 +1,101 @@
+"""Copies of the lessons for learners, complete or with stubs for the solutions."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import nbformat
+from nbformat import NotebookNode
+
+from kitlib import paths
+from kitlib.errors import KitError
+
+_SOLUTION = re.compile(
+    r"^(?P<indent> *)(?P<cpp>// )?### BEGIN SOLUTION\n(?P<body>.*?)^ *(// )?### END SOLUTION$",
+    re.MULTILINE | re.DOTALL,
+)
+
+
+@dataclass
+class Written:
+    new: list[Path] = field(default_factory=list)
+    kept: list[Path] = field(default_factory=list)
+    outdated: list[Path] = field(default_factory=list)  # those of `kept` from another kit
+
+
+def lessons() -> list[Path]:
+    return sorted(paths.NOTEBOOKS.glob("*.ipynb"))
+
+
+def read(path: Path) -> NotebookNode:
+    try:
+        return nbformat.convert(nbformat.reader.reads(path.read_text(encoding="utf-8-sig")), 4)
+    except Exception as error:  # a file of another shape fails anywhere inside nbformat
+        raise KitError(f"{path.name} is not a readable notebook") from error
+
+
+def code_cells(notebook: NotebookNode) -> list[str]:
+    return [cell.source for cell in notebook.cells if cell.cell_type == "code"]
+
+
+def without_solutions(source: str) -> str:
+    def stub(region: re.Match[str]) -> str:
+        if region["cpp"]:
+            return f"{region['indent']}// Your code here."
+        if region["indent"]:
+            return f"{region['indent']}raise NotImplementedError  # replace this with your code"
+        # Raising at the top of a cell would stop Run All.
+        return f"{region['body'].partition(' = ')[0]} = ...  # replace the dots with your answer"
+
+    return _SOLUTION.sub(stub, source)
+
+
+def write(folder: Path, *, solutions: bool) -> Written:
+    """Write each lesson into `folder`, unless a file of its name is there."""
+    written = Written()
+    for lesson in lessons():
+        notebook, target = _copy(lesson, solutions), folder / lesson.name
+        if _create(target, nbformat.writes(notebook) + "\n"):
+            written.new.append(target)
+        else:
+            written.kept.append(target)
+            if stamp(target).get("edition") != notebook.metadata.kitlib["edition"]:
+                written.outdated.append(target)
+    return written
+
+
+def stamp(path: Path) -> dict[str, str]:
+    """The lesson and edition that a copy was made from, if it still says."""
+    try:
+        return dict(read(path).metadata["kitlib"])
+    except (KitError, KeyError, TypeError, ValueError):
+        return {}
+
+
+def _copy(lesson: Path, solutions: bool) -> NotebookNode:
+    notebook = read(lesson)
+    text = json.dumps([cell.source for cell in notebook.cells])
+    edition = hashlib.sha256(text.encode()).hexdigest()[:12]
+    notebook.metadata.kitlib = {"lesson": lesson.stem, "edition": edition}
+    for cell in notebook.cells:
+        if cell.cell_type == "code" and not solutions:
+            cell.update(source=without_solutions(cell.source), outputs=[], execution_count=None)
+    return notebook
+
+
+def _create(path: Path, text: str) -> bool:
+    created = False
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists():
+            return False
+        with path.open("x", encoding="utf-8") as file:
+            created = True
+            file.write(text)
+    except OSError as error:
+        if created:  # half a notebook would be kept for ever as the learner's own
+            path.unlink()
+        raise KitError(f"Cannot write {path}: {error.strerror}.") from error
+    return True

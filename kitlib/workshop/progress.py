@@ -1,0 +1,57 @@
+"""A line that shows while a cell is slow, and goes when it ends."""
+
+import contextvars
+import logging
+import threading
+import time
+
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.display import display
+
+PATIENCE = 3.0  # seconds before anything shows
+
+
+class Progress(logging.Handler):
+    """Shows the time a cell has taken, beside the kit's latest log message."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.INFO)
+        self.doing = ""
+        self.finished = threading.Event()
+        self.ticker: threading.Thread | None = None
+
+    def attach(self, shell: InteractiveShell) -> None:
+        log = logging.getLogger("kitlib")
+        log.addHandler(self)
+        log.setLevel(logging.INFO)
+        shell.events.register("pre_run_cell", self.start)
+        shell.events.register("post_run_cell", self.stop)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.doing = record.getMessage()
+
+    def start(self, _: object) -> None:
+        self.stop(None)
+        self.doing = "Working (the first run of a lesson compiles C++)"
+        self.finished.clear()
+        # The kernel finds the cell that an output belongs to in the context variables.
+        self.ticker = threading.Thread(
+            target=contextvars.copy_context().run, args=(self.tick,), daemon=True
+        )
+        self.ticker.start()
+
+    def stop(self, _: object) -> None:
+        self.finished.set()
+        if self.ticker:
+            self.ticker.join()
+
+    def tick(self) -> None:
+        began = time.monotonic()
+        if self.finished.wait(PATIENCE):
+            return
+        # nbval compares a display as it was first made, here empty, and ignores its updates.
+        line = display({}, raw=True, display_id=True)
+        while not self.finished.is_set():
+            line.update({"text/plain": f"{self.doing}: {time.monotonic() - began:.0f} s"}, raw=True)
+            self.finished.wait(1)
+        line.update({}, raw=True)

@@ -1,0 +1,2 @@
+def speed(*a, **k):
+    return None
