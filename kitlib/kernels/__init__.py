@@ -4,7 +4,7 @@ For each one, ops/ has its Python face, checks and derivative, cpp/ its CPU kern
 GPU kernel. Importing this registers the operators with PyTorch, and builds nothing.
 """
 
-from kitlib.kernels import build
+from kitlib.kernels import build, toolchain, triton_runtime
 from kitlib.kernels.hearts import heart
 from kitlib.kernels.ops.clamp import clamp, clamp_
 from kitlib.kernels.ops.index_add import index_add
@@ -25,6 +25,8 @@ __all__ = [
     "masked_fill",
     "masked_scatter",
     "split_cat",
+    "toolchain",
+    "triton_runtime",
     "where",
 ]
 

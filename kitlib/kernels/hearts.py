@@ -22,7 +22,7 @@ def source_file(op: str, backend: str) -> Path:
 
 
 def heart(op: str, backend: str = "cpp", part: str | None = None) -> str:
-    """The heart of a kernel. C++ clamp has three parts: "meta", "impl" (the default), "variants"."""
+    """The heart of a kernel. C++ clamp has parts: "meta", "impl" (the default), "variants"."""
     file = source_file(op, backend)
     parts = {name or "impl": text for name, text in _MARKED.findall(file.read_text("utf-8"))}
     if (part or "impl") not in parts:

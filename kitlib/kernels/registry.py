@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from kitlib.kernels import build
 
@@ -93,5 +94,7 @@ def _check_tensors(operator: str, backend: str, devices: tuple[str, ...], *args:
             raise RuntimeError(
                 f"{operator}: sparse, nested and quantized tensors are not supported"
             )
+        if forward_ad.unpack_dual(tensor).tangent is not None:
+            raise NotImplementedError(f"{operator}: forward-mode autograd is not supported")
         if tensor.device.type not in devices:
             raise RuntimeError(f'{operator}: backend "{backend}" cannot run on {tensor.device}')

@@ -35,7 +35,7 @@ def compiler_version() -> str:
 
 
 def instruction_set() -> str:
-    """ "avx2" or "portable". It follows PyTorch's choice, and so ATEN_CPU_CAPABILITY."""
+    """Either "avx2" or "portable". It follows PyTorch's choice, and so ATEN_CPU_CAPABILITY."""
     return "avx2" if torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512") else "portable"
 
 
@@ -45,6 +45,7 @@ def flags() -> list[str]:
         "-std=c++20",
         "-O3",
         "-DNDEBUG",
+        "-DAT_PER_OPERATOR_HEADERS",  # Or ATen's headers pull in every operator.
         "-fPIC",
         "-fvisibility=hidden",
         "-fopenmp-simd",  # Only `#pragma omp simd`: it needs no OpenMP runtime.
@@ -70,12 +71,10 @@ def _invocation() -> list[str]:
     if sys.platform == "win32":
         raise Unavailable("The C++ kernels need g++ or clang. On Windows, use WSL or a container.")
     if named := os.environ.get("CXX", "").strip():
-        program, *arguments = [named] if shutil.which(named) else shlex.split(named)
+        program, *arguments = [named] if shutil.which(named) else named.split()
         if found := shutil.which(program):
             return [found, *arguments]
-        raise Unavailable(
-            f"CXX names {named!r}, but there is no such C++ compiler. {_HOW_TO_INSTALL}"
-        )
+        raise Unavailable(f"CXX is {named!r}, but there is no such C++ compiler. {_HOW_TO_INSTALL}")
     for program in ("c++", "g++", "clang++"):
         if found := shutil.which(program):
             return [found]

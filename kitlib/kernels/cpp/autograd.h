@@ -7,19 +7,20 @@
 #include <c10/core/GradMode.h>
 #include <torch/library.h>
 
-#include <algorithm>
-
 namespace kitlib {
 
 inline void route_autograd(
     const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
-  const auto arguments = torch::jit::last(*stack, op.schema().arguments().size());
-  const bool records = c10::GradMode::is_enabled() &&
-      std::any_of(arguments.begin(), arguments.end(), [](const c10::IValue& argument) {
-        return argument.isTensor() && argument.toTensor().requires_grad();
-      });
+  bool requires_grad = false;
+  for (const c10::IValue& argument : torch::jit::last(*stack, op.schema().arguments().size())) {
+    if (!argument.isTensor()) continue;
+    requires_grad |= argument.toTensor().requires_grad();
+    TORCH_CHECK_NOT_IMPLEMENTED(
+        !argument.toTensor()._fw_grad(/*level=*/0).defined(), op.schema().name(),
+        ": forward-mode autograd is not supported");
+  }
   keys = keys & c10::after_autograd_keyset;
-  if (records) {
+  if (requires_grad && c10::GradMode::is_enabled()) {
     // Python registered for every autograd key, and this kernel replaces only AutogradCPU.
     op.redispatchBoxed(keys.add(c10::DispatchKey::AutogradOther), stack);
   } else {

@@ -111,13 +111,15 @@ bool less(T a, T b) {
   }
 }
 
-template <typename T>
-constexpr T kTop = std::numeric_limits<T>::has_infinity ? std::numeric_limits<T>::infinity()
-                                                        : std::numeric_limits<T>::max();
+// The bounds that stand in for missing ones: they change nothing.
+template <typename T, typename Limits = std::numeric_limits<T>>
+T top() {
+  return Limits::has_infinity ? Limits::infinity() : Limits::max();
+}
 
-template <typename T>
+template <typename T, typename Limits = std::numeric_limits<T>>
 T bottom() {
-  return std::numeric_limits<T>::has_infinity ? T(-kTop<T>) : std::numeric_limits<T>::lowest();
+  return Limits::has_infinity ? T(-Limits::infinity()) : Limits::lowest();
 }
 
 // The output has its shape by now. The iterator walks the strides, refuses overlap, and casts.
@@ -126,8 +128,8 @@ at::TensorIterator iterate(
   return at::TensorIteratorConfig()
       .add_output(out)
       .add_const_input(self)
-      .add_owned_const_input(low)
-      .add_owned_const_input(high)
+      .add_const_input(low)
+      .add_const_input(high)
       .promote_inputs_to_common_dtype(true)
       .cast_common_dtype_to_outputs(true)
       .build();
@@ -140,8 +142,8 @@ void clamp_loop(T* out, const T* x, const T* min, const T* max, int64_t n) {
   for (int64_t i = 0; i < n; ++i) {
     const T value = x[i], low = min[i], high = max[i];
     // A NaN anywhere gives NaN. The upper bound comes last, so it wins if the bounds cross.
-    const T raised = less(value, low) | is_nan(low) ? low : value;
-    out[i] = less(high, raised) | is_nan(high) ? high : raised;
+    const T raised = (less(value, low) | is_nan(low)) ? low : value;
+    out[i] = (less(high, raised) | is_nan(high)) ? high : raised;
   }
 }
 
@@ -149,8 +151,10 @@ void clamp_loop(T* out, const T* x, const T* min, const T* max, int64_t n) {
 void Clamp::impl(const Tensor& self, const Bound& min, const Bound& max) {
   AT_DISPATCH_ALL_TYPES_AND3(at::kHalf, at::kBFloat16, at::kBool, dtype, "clamp", [&] {
     using T = Lane<scalar_t>;
-    auto iter = iterate(out, self, min.as_tensor(bottom<scalar_t>()), max.as_tensor(kTop<scalar_t>));
+    const Tensor low = min.as_tensor(bottom<scalar_t>()), high = max.as_tensor(top<scalar_t>());
+    auto iter = iterate(out, self, low, high);
     for_each_block<T, T, T, T>(iter, clamp_loop<T>);
+    iter.cast_outputs();
   });
 }
 // heart impl: end

@@ -5,6 +5,7 @@
 #include <c10/util/accumulate.h>
 
 #include <array>
+#include <atomic>
 
 #include "autograd.h"
 #include "checks.h"
@@ -213,7 +214,8 @@ Tensor index_add(
   if (width > 1 && addends.stride(2) != 1) addends = addends.contiguous();
   // A strided input is laid out in the result itself, which needs no scratch.
   const Tensor& x = self.is_contiguous() ? self : out.copy_(self);
-  AT_DISPATCH_ALL_TYPES_AND3(at::kHalf, at::kBFloat16, at::kBool, x.scalar_type(), "index_add", [&] {
+  const ScalarType dtype = self.scalar_type();
+  AT_DISPATCH_ALL_TYPES_AND3(at::kHalf, at::kBFloat16, at::kBool, dtype, "index_add", [&] {
     const auto factor = alpha.to<scalar_t>();
     AT_DISPATCH_INDEX_TYPES(index.scalar_type(), "index_add", [&] {
       add_slices<scalar_t, index_t>(out, x, flat_index, addends, rows, factor);

@@ -101,8 +101,8 @@ def result_dtype(input: Tensor, min: Bound, max: Bound, out: Tensor | None = Non
         raise RuntimeError("clamp: at least one of 'min' or 'max' must not be None")
     by_numbers = not isinstance(bounds[0], Tensor)
     dtype = operands.result_type(input, *bounds)
-    for checked in (dtype, *(tensor.dtype for tensor in tensors_among(*bounds, out))):
-        operands.check_dtype("clamp", checked)
+    for tensor in tensors_among(input, *bounds, out):
+        operands.check_dtype("clamp", tensor.dtype)
     if dtype == torch.bool and (by_numbers or len(bounds) == 2):
         raise NotImplementedError("clamp: a bool result takes one bound, which must be a tensor")
     if out is None or (dtype == out.dtype if by_numbers else torch.can_cast(dtype, out.dtype)):
