@@ -1,0 +1,178 @@
+"""Times each workload four ways, and measures the memory that each way takes."""
+
+import logging
+import platform
+import statistics
+import types
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from importlib import metadata
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+from torch import Tensor
+from torch.utils import benchmark
+
+from kitlib.bench.workloads import SMALLEST, WORKLOADS, Workload
+from kitlib.errors import KitError, Unavailable
+from kitlib.kernels import OPERATORS, toolchain
+
+SIZES = (1024, 4_000_000, 40_000_000)
+_ROUNDS = 5
+_BYTES_PER_ELEMENT = 48  # Inputs, results, their comparison and the copy's two buffers.
+
+Row = dict[str, Any]
+Call = Callable[[], Tensor]
+
+_log = logging.getLogger("kitlib")
+
+
+def measure_kernels(
+    ops: Sequence[str] | None = None,
+    sizes: Sequence[int] = SIZES,
+    *,
+    device: str | None = None,
+    threads: int | None = None,
+    with_compile: bool = True,
+    seconds: float = 0.5,
+) -> list[Row]:
+    """One JSON-ready row for each variant of each kernel at each size.
+
+    A row has `kernel`, `variant`, `elements`, `device`, `threads`; `seconds` per call for "kit",
+    "eager", "compile" and "copy"; `peak_bytes` for the first three; `input_bytes`, `output_bytes`.
+    Each contender runs for about `seconds`. `device` defaults to the GPU if there is one.
+    """
+    if unknown := sorted(set(ops or ()) - set(OPERATORS)):
+        raise KitError(f"No kernel is called {unknown[0]!r}. Choose from: {', '.join(OPERATORS)}.")
+    if any(size < SMALLEST for size in sizes):
+        raise KitError(f"The smallest size that can be timed is {SMALLEST} elements.")
+    if (needed := max(sizes, default=0) * _BYTES_PER_ELEMENT) > psutil.virtual_memory().available:
+        raise KitError(f"{max(sizes):,} elements need {needed / 1e9:.1f} GB of free memory.")
+    if threads is not None and threads < 1:
+        raise KitError(f"At least one thread is needed, not {threads}.")
+    place = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    with _using_threads(threads or torch.get_num_threads()):
+        return [
+            _measure(workload, size, place, with_compile, seconds)
+            for workload in WORKLOADS
+            if not ops or workload.kernel in ops
+            for size in sizes
+        ]
+
+
+def machine() -> dict[str, Any]:
+    """The hardware and the versions, as JSON-ready data."""
+    try:
+        compiler = toolchain.compiler_version()
+    except Unavailable:
+        compiler = None
+    return {
+        "cpu": _cpu_name(),
+        "cores": psutil.cpu_count(),
+        "threads": torch.get_num_threads(),
+        "instruction_set": toolchain.instruction_set(),
+        "gpu": torch.cuda.get_device_name() if torch.cuda.is_available() else None,
+        "system": f"{platform.system()} {platform.machine()}",
+        "python": platform.python_version(),
+        "torch": str(torch.__version__),
+        "triton": next((found.version for found in metadata.distributions(name="triton")), None),
+        "compiler": compiler,
+    }
+
+
+def _cpu_name() -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return next(names, platform.processor() or platform.machine())
+
+
+@contextmanager
+def _using_threads(threads: int) -> Iterator[None]:
+    threads_before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads_before)
+
+
+def _deterministically(call: Call) -> Tensor:
+    before = torch.get_deterministic_debug_mode()
+    torch.set_deterministic_debug_mode("error")
+    try:
+        return call()
+    finally:
+        torch.set_deterministic_debug_mode(before)
+
+
+def _compiled(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Dynamo limits the compiles of one code object, so each size gets a copy of its own."""
+    fresh = types.FunctionType(function.__code__.replace(), function.__globals__)
+    return torch.compile(fresh, dynamic=False, fullgraph=True)
+
+
+def _measure(
+    workload: Workload, size: int, device: torch.device, with_compile: bool, seconds: float
+) -> Row:
+    _log.info("Timing %s (%s) on %s elements", workload.kernel, workload.variant, f"{size:,}")
+    generator = torch.Generator().manual_seed(0)
+    inputs = [tensor.to(device) for tensor in workload.make_inputs(size, generator)]
+    peers: dict[str, Call] = {"eager": partial(workload.eager, *inputs)}
+    if with_compile:
+        peers["compile"] = partial(_compiled(workload.eager), *inputs)
+    if device.type != "cpu" and workload.kernel == "index_add":  # The like-for-like peer.
+        peers = {name: partial(_deterministically, call) for name, call in peers.items()}
+    calls: dict[str, Call] = {"kit": partial(workload.kit, *inputs), **peers}
+
+    result = calls["kit"]()
+    torch.testing.assert_close(result, calls["eager"]())  # A wrong answer has no speed.
+    input_bytes, output_bytes = sum(tensor.nbytes for tensor in inputs), result.nbytes
+    del result
+
+    # A copy reads and writes each byte, so half as many make the same traffic.
+    origin = torch.ones((input_bytes + output_bytes) // 8, dtype=torch.float32, device=device)
+    times = _time({**calls, "copy": partial(torch.empty_like(origin).copy_, origin)}, seconds)
+    peaks = {name: _peak_bytes(call, device) for name, call in calls.items()}
+    return {
+        "kernel": workload.kernel,
+        "variant": workload.variant,
+        "elements": size,
+        "device": device.type,
+        "threads": torch.get_num_threads(),
+        "seconds": {name: times.get(name) for name in ("kit", "eager", "compile", "copy")},
+        "peak_bytes": {name: peaks.get(name) for name in ("kit", "eager", "compile")},
+        "input_bytes": input_bytes,
+        "output_bytes": output_bytes,
+    }
+
+
+def _time(calls: dict[str, Call], seconds: float) -> dict[str, float]:
+    """Median seconds per call. The contenders take turns, so a busy spell slows them all."""
+    samples: dict[str, list[float]] = {name: [] for name in calls}
+    for call in calls.values():
+        call()
+    for _ in range(_ROUNDS):
+        for name, call in calls.items():
+            timer = benchmark.Timer(
+                "call()", globals={"call": call}, num_threads=torch.get_num_threads()
+            )
+            samples[name] += timer.blocked_autorange(min_run_time=seconds / _ROUNDS).times
+    return {name: statistics.median(times) for name, times in samples.items()}
+
+
+def _peak_bytes(call: Call, device: torch.device) -> int:
+    """The most tensor memory that one call holds at once: its result and its scratch."""
+    if device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats(device)
+        before = torch.cuda.memory_allocated(device)
+        call()
+        return torch.cuda.max_memory_allocated(device) - before
+    with torch.autograd.profiler.profile(profile_memory=True, use_kineto=True) as profile:
+        call()
+    changes = sorted(profile.kineto_results.events(), key=lambda event: event.start_ns())
+    return max(accumulate((e.nbytes() for e in changes if e.name() == "[memory]"), initial=0))

@@ -1,0 +1,79 @@
+"""The benchmark's bookkeeping. No test here depends on how fast anything runs."""
+
+import json
+
+import pytest
+import torch
+from rich.console import Console
+
+from kitlib import bench, kernels
+from kitlib.bench import measure
+from kitlib.bench.workloads import Workload
+from kitlib.errors import KitError
+
+ROW = {
+    "kernel": "where",
+    "variant": "half true",
+    "elements": 4_000_000,
+    "seconds": {"kit": 0.002, "eager": 0.012, "compile": 0.008, "copy": 9.996e-4},
+    "peak_bytes": {"kit": 16_000_000},
+}
+
+
+def test_every_kernel_is_measured_and_its_scratch_is_smaller_than_its_inputs():
+    rows = bench.measure_kernels(sizes=[70_000], device="cpu", with_compile=False, seconds=0.001)
+    assert json.loads(json.dumps(rows)) == rows
+    assert {row["kernel"] for row in rows} == set(kernels.OPERATORS)
+    for row in rows:
+        assert all(row["seconds"][name] > 0 for name in ("kit", "eager", "copy"))
+        assert 0 <= row["peak_bytes"]["kit"] - row["output_bytes"] < row["input_bytes"]
+
+
+@pytest.mark.slow
+def test_torch_compile_is_measured_too():
+    (row,) = bench.measure_kernels(["where"], [1024], seconds=0.001)
+    assert row["seconds"]["compile"] > 0
+    assert row["peak_bytes"]["compile"] is not None
+
+
+def test_peak_memory_counts_scratch_that_is_freed_before_the_call_returns():
+    peak = measure._peak_bytes(lambda: torch.empty(1000).new_empty(10), torch.device("cpu"))
+    assert peak == 4040
+
+
+def test_a_wrong_kernel_is_not_timed(monkeypatch):
+    wrong = Workload("where", "", lambda n, _: (torch.ones(n),), torch.neg, torch.clone)
+    monkeypatch.setattr(measure, "WORKLOADS", [wrong])
+    before = torch.get_num_threads()
+    with pytest.raises(AssertionError, match="not close"):
+        bench.measure_kernels(sizes=[1024], threads=before + 1, with_compile=False)
+    assert torch.get_num_threads() == before
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"ops": ["clip"]}, "No kernel is called 'clip'"),
+        ({"sizes": [10]}, "smallest size"),
+        ({"sizes": [10**14]}, "free memory"),
+        ({"threads": 0}, "one thread"),
+    ],
+)
+def test_bad_requests_are_refused(options, message):
+    with pytest.raises(KitError, match=message):
+        bench.measure_kernels(**options)
+
+
+def test_tables_give_the_speedup_over_the_faster_peer():
+    line = "| where, half true | 4M | 2 ms | 12 ms | 8 ms | 1 ms | 4.0x | 16 MB |"
+    assert bench.markdown([ROW]).splitlines()[-1] == line
+    console = Console(width=80, record=True)
+    console.print(bench.table([ROW]))
+    assert "4.0x" in console.export_text()
+
+
+def test_machine_is_described_even_without_a_compiler(monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    described = json.loads(json.dumps(bench.machine()))
+    assert described["torch"] == torch.__version__
+    assert described["compiler"] is None
