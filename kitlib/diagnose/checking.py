@@ -6,8 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kitlib.diagnose import cases, lessons, stages
+from kitlib.diagnose import cases, lessons
 from kitlib.diagnose.cases import Case
+from kitlib.diagnose.explaining import explained
 from kitlib.diagnose.isolation import isolated
 from kitlib.diagnose.portable.calls import Call
 from kitlib.diagnose.portable.outcomes import outputs_of
@@ -107,17 +108,6 @@ def first_failure(references: list[Reference], route: Route) -> tuple[Reference,
         if isinstance(route, Exported) and len(references) > 1:
             return reference, replace(finding, reason="ONNX has no backward: only outputs compared")
     return reference, finding
-
-
-def explained(reference: Reference, route: Route, failure: Finding) -> Iterator[Finding]:
-    """The failure with more and more explanation."""
-    if route != route.with_kit():
-        verdict = judge(reference, route.with_kit()).verdict
-        failure = replace(failure, cured=None if verdict == "skipped" else verdict == "ok")
-        yield failure
-    stage = stages.first_wrong_stage(reference, route, failure)
-    related = lessons.related(reference.call, exported=isinstance(route, Exported), stage=stage)
-    yield replace(failure, stage=stage, lessons=related)
 
 
 def _examine(

@@ -31,7 +31,7 @@ def related(call: Call, *, exported: bool, stage: str = "") -> tuple[Bug, ...]:
             families.setdefault(bug, set()).add(operator)
     present = [bug for bug in BUGS if bug in families]
     by_operator = [bug for bug in present if blamed in families[bug]]
-    by_layer = [bug for bug in present if bug.layer == "graph passes" and "_passes" in stage]
+    by_layer = [bug for bug in present if bug.layer == "graph passes" and "pattern" in stage]
     return tuple(by_operator or by_layer or present)
 
 

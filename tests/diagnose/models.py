@@ -53,7 +53,8 @@ class Block(nn.Module):
         if self.swaps:
             a, b, c = h.split([4, 8, 4], dim=1)
             h = torch.cat([b, a, c], dim=1)
-        return x + torch.tanh(h) * 0.5
+        # Not tanh first: Inductor would move it before the cat, and its rule would not match.
+        return x + torch.tanh(h * 0.5)
 
 
 def with_planted_swap(blocks, at):

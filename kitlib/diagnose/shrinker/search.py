@@ -8,45 +8,44 @@ from collections.abc import Callable, Iterable, Iterator
 
 import torch
 
-from kitlib.diagnose import cases
 from kitlib.diagnose.portable.calls import Call
 from kitlib.diagnose.shrinker import inputs, source
 from kitlib.diagnose.shrinker.program import Program
+from kitlib.diagnose.shrinker.recorder import record
 from kitlib.diagnose.verdicts import Finding
 
-
-def as_call(program: Program, gradients: bool) -> Call:
-    """Run the very text that the script will hold."""
-    text = f"import torch\nimport torch.nn.functional as F\n{source.function(program)}\n"
-    fn = cases.as_module(text, f"<shrunk {hashlib.sha256(text.encode()).hexdigest()[:12]}>").fn
-    stored = {name: program.values[name].tensor.clone() for name in inputs.stored(program)}
-    args = []
-    for name in program.inputs:
-        value = program.values[name]
-        tensor = (
-            stored[value.view_of[0]].as_strided(*value.view_of[1])
-            if value.view_of
-            else stored[name]
-        )
-        args.append(tensor.requires_grad_(value.requires_grad))
-    return Call(fn, tuple(args), {}, gradients)
+_HALVE_FIRST = 32  # operators; above this, a compile of the whole is worth avoiding
 
 
 class Search:
     """`program` is the smallest so far that fails as the model did, and `finding` is how."""
 
     def __init__(
-        self, program: Program, failure: Finding, test: Callable[[Program], Finding]
+        self, call: Call, failure: Finding, test: Callable[[Program], Finding], seconds: float
     ) -> None:
-        self.program, self.finding, self.out_of_time = program, failure, False
-        self.deadline = math.inf
-        self._failure, self._test = failure, test
+        self.program, self._output_names = record(call)
+        self.finding, self.out_of_time = failure, False
+        self._failure, self._test, self._seconds = failure, test, seconds
+        self._deadline = math.inf
         self._tried: set[str] = set()
+
+    def begin(self) -> bool:
+        """Find a first program that fails as the model did. False if not even the whole does."""
+        whole, names = self.program, self._output_names
+        wrong = [names[d.where] for d in self._failure.differences[:1] if d.where in names]
+        cone = inputs.plain(whole.returning(tuple(wrong)) if wrong else whole)
+        count = len(cone.steps)
+        halves = [cone.without(0, count // 2), cone.without(count // 2, count)]
+        found = self.take_first(
+            [*halves * (count > _HALVE_FIRST), cone, inputs.plain(whole), whole]
+        )
+        self._deadline = time.monotonic() + self._seconds
+        return found
 
     def take_first(self, candidates: Iterable[Program]) -> bool:
         """Move on to the first candidate that still fails the same way, if there is one."""
         for candidate in candidates:
-            if time.monotonic() > self.deadline:
+            if time.monotonic() > self._deadline:
                 self.out_of_time = True
                 break
             if candidate.steps and (key := _fingerprint(candidate)) not in self._tried:
@@ -56,22 +55,23 @@ class Search:
                     return True
         return False
 
-    def run(self) -> Iterator[None]:
-        """Shrink as far as it goes, pausing after each gain."""
-        yield from self._cut_steps()
+    def run(self) -> Iterator[Program]:
+        """Shrink as far as it goes, yielding each gain."""
+        yield from self.cut_steps()
         while self.take_first(self._small_cuts()):
-            yield
+            yield self.program
         for simplify in (inputs.simpler_values, inputs.smaller_sizes, inputs.simpler_values):
             while self.take_first(simplify(self.program)):
-                yield
+                yield self.program
 
-    def _cut_steps(self) -> Iterator[None]:
+    def cut_steps(self) -> Iterator[Program]:
+        """Take out ever shorter runs of steps."""
         size = len(self.program.steps)
         while size > 1:
             size, start = (min(size, len(self.program.steps)) + 1) // 2, 0
             while start < len(self.program.steps):
                 if self.take_first([self.program.without(start, start + size)]):
-                    yield
+                    yield self.program
                 else:
                     start += size
             self.take_first(self._focused())

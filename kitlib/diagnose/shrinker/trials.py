@@ -1,0 +1,61 @@
+"""Try one candidate program on a route."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+from kitlib.diagnose import cases
+from kitlib.diagnose.isolation import isolated
+from kitlib.diagnose.portable.calls import Call
+from kitlib.diagnose.portable.outcomes import Outcome
+from kitlib.diagnose.quiet import quietly
+from kitlib.diagnose.reference import Reference
+from kitlib.diagnose.routes import Exported, Route
+from kitlib.diagnose.shrinker import inputs, source
+from kitlib.diagnose.shrinker.program import Program
+from kitlib.diagnose.verdicts import Finding, judge
+from kitlib.errors import KitError
+
+
+def as_call(program: Program, gradients: bool) -> Call:
+    """Run the very text that the script will hold."""
+    text = f"import torch\nimport torch.nn.functional as F\n{source.function(program)}\n"
+    fn = cases.as_module(text, f"<shrunk {hashlib.sha256(text.encode()).hexdigest()[:12]}>").fn
+    stored = {name: program.values[name].tensor.clone() for name in inputs.stored(program)}
+    args = []
+    for name in program.inputs:
+        value = program.values[name]
+        tensor = (
+            stored[value.view_of[0]].as_strided(*value.view_of[1])
+            if value.view_of
+            else stored[name]
+        )
+        args.append(tensor.requires_grad_(value.requires_grad))
+    return Call(fn, tuple(args), {}, gradients)
+
+
+def in_process(route: Route, gradients: bool, original: Outcome, program: Program) -> Finding:
+    try:
+        reference = Reference(as_call(program, gradients))
+    except KitError as error:
+        return Finding("skipped", str(error))
+    if bool(reference.eager.raised) != bool(original.raised):
+        return Finding("skipped", "the cut changed whether eager raises")
+    if isinstance(route, Exported) and reference.eager.after and not original.after:
+        return Finding("skipped", "the cut added a write to an input, which ONNX cannot express")
+    return judge(reference, route)
+
+
+def in_subprocess(route: Route, gradients: bool, timeout: float, program: Program) -> Finding:
+    used = {name: program.values[name] for name in [*program.inputs, *inputs.stored(program)]}
+    steps, fault = isolated(_job, route, gradients, replace(program, values=used), timeout=timeout)
+    if fault and len(steps) == 1:
+        return Finding("error", f"it {fault}", crashed=True)
+    return steps[-1] if steps else Finding("skipped", f"eager {fault}")
+
+
+def _job(route: Route, gradients: bool, program: Program) -> Iterator[Finding]:
+    with quietly():
+        reference = Reference(as_call(program, gradients))
+        yield Finding("skipped", "only eager has run")
+        yield judge(reference, route)
