@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from functools import cache
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from kitlib import paths
 from kitlib.errors import KitError, Unavailable
 
 FOLDER = paths.DATA / "releases"
-CHANNEL = "conda-forge"
+CHANNEL = os.environ.get("KITLIB_CHANNEL") or "conda-forge"  # or the address of a mirror
 
 
 class Package(NamedTuple):

@@ -74,7 +74,7 @@ def run(
         if finished.fault:
             last_words = finished.stderr.strip().splitlines()[-1:]
             error = "\n".join([f"The code {finished.fault}.", *last_words])
-        written = [path for path in sorted(work.rglob("*")) if path.is_file()]
+        written = [p for p in sorted(work.rglob("*")) if p.is_file() and p.suffix != ".pyc"]
         if sum(path.stat().st_size for path in written) > MAX_FILE_BYTES:
             written, error = [], f"The code wrote more than {MAX_FILE_BYTES / 1e9:g} GB of files."
         contents = {path.relative_to(work).as_posix(): path.read_bytes() for path in written}

@@ -60,6 +60,7 @@ def tensors(
             axes.text(-0.25, top + height / 2, literal(name), ha="right", va="center", size=10)
     if lanes:
         _mark_vectors(axes, max(v.numel() for v in values.values()), lanes, cell_width, len(shown))
+    axes.update_datalim([(0, 0), (width, top + height)])
     axes.autoscale()
     axes.margins(0.01)
     axes.invert_yaxis()

@@ -22,15 +22,16 @@ def timeline(
 ) -> Picture:
     """Each release's verdict (ok, mismatch, error or skipped), with the untested ones marked."""
     releases = list(releases or verdicts)
-    figure = canvas(max(5, 0.42 * len(releases) + 0.6), 1.9, title)
+    figure = canvas(max(5, 0.42 * len(releases) + 0.6), 1.6, title)
     axes = figure.add_subplot()
     axes.axhline(0, color=style.MUTED_TINT, lw=4, zorder=0)
     for verdict, (marker, colour, size) in _MARKERS.items():
         if xs := [x for x, v in enumerate(releases) if verdicts.get(v, "untested") == verdict]:
             axes.scatter(xs, [0] * len(xs), marker=marker, color=colour, s=size, label=verdict)
-    axes.set_xticks(range(len(releases)), releases, rotation=45, size=9)
-    axes.set(yticks=[], ylim=(-0.5, 1.5), frame_on=False)
-    axes.legend(loc="upper center", ncols=len(_MARKERS), frameon=False, fontsize=9)
+    axes.set_xticks(range(len(releases)), releases, rotation=45 * (len(releases) > 8), size=9)
+    axes.set(yticks=[], ylim=(-0.3, 1.2), frame_on=False)
+    axes.tick_params(length=0)
+    axes.legend(loc="upper right", ncols=len(_MARKERS), fontsize=9, markerscale=0.7)
     return Picture(figure, "; ".join(f"{v} {verdicts[v]}" for v in releases if v in verdicts))
 
 

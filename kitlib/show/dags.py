@@ -1,10 +1,10 @@
 """FX and ONNX graphs, drawn side by side."""
 
 import operator
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
 from torch import fx
@@ -13,6 +13,7 @@ from kitlib.show import picture as style
 from kitlib.show.picture import Picture, canvas, literal
 
 MAX_NODES = 30  # a larger graph is drawn as a count of its operators
+_HALF_BOX = 0.22  # of the distance between rows
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,12 @@ def graphs(named: Mapping[str, Any], *, mark: Collection[str] = (), title: str =
     layers = {name: _layers(boxes) for name, boxes in drawn.items() if len(boxes) <= MAX_NODES}
     depth = max(len(layers[name]) if name in layers else 6 for name in drawn)
     widths = [max(2, *map(len, layers[name])) if name in layers else 3 for name in drawn]
-    figure = canvas(1.45 * sum(widths) + 0.3, 0.62 * depth + 0.7, title)
+    figure = canvas(1.35 * sum(widths) + 0.3, 0.55 * depth + 0.7, title)
     panels = figure.subplots(1, len(drawn), squeeze=False, width_ratios=widths)[0]
     lines = []
     for axes, width, (name, boxes) in zip(panels, widths, drawn.items(), strict=True):
         axes.set_title(literal(name), size=10)
-        operators = [box.label.split("\n")[0] for box in boxes.values() if box.is_operator]
+        operators = [box.label for box in boxes.values() if box.is_operator]
         if name in layers:
             _draw(axes, boxes, layers[name], mark)
             axes.set(xlim=(-width / 2, width / 2), ylim=(depth - 0.5, -0.5))
@@ -55,7 +56,8 @@ def _fx_boxes(graph: fx.Graph) -> dict[str, Box]:
     boxes = {}
     for node in graph.nodes:
         if node.op in ("placeholder", "get_attr", "output"):
-            label = {"placeholder": "input", "get_attr": "constant"}.get(node.op, node.op)
+            name = node.name.removesuffix("_1") if not node.name.startswith("arg") else "input"
+            label = {"placeholder": name, "get_attr": "constant"}.get(node.op, node.op)
         elif node.target is operator.getitem:
             label = f"piece {node.args[1]}"
         else:
@@ -77,26 +79,38 @@ def _onnx_boxes(graph: Any) -> dict[str, Box]:
     return {**boxes, "": Box("output", outputs, is_operator=False)}
 
 
-def _layers(boxes: dict[str, Box]) -> list[list[str]]:
-    """Rows of boxes, each box below all that it reads and in the order its reader takes it."""
-    depth: dict[str, int] = {}
-    for name, box in boxes.items():
-        depth[name] = 1 + max((depth[source] for source in box.inputs), default=-1)
-    rows = defaultdict(list)
-    read_order = [source for box in boxes.values() for source in box.inputs]
-    for name in dict.fromkeys([*read_order, *boxes]):
-        rows[depth[name]].append(name)
-    return [rows[level] for level in sorted(rows)]
+class Stop(NamedTuple):
+    """A place in a row: a box, or a gap that an arrow from `source` to `reader` passes through."""
+
+    source: str
+    reader: str | None = None
 
 
-def _draw(axes: Axes, boxes: dict[str, Box], rows: list[list[str]], mark: Collection[str]) -> None:
+def _layers(boxes: dict[str, Box]) -> list[list[Stop]]:
+    """Rows from the top. Each box sits just above its first reader, in that reader's order."""
+    height = dict.fromkeys(boxes, 0)
+    for name in reversed(boxes):
+        for source in boxes[name].inputs:
+            height[source] = max(height[source], height[name] + 1)
+    rows = [[Stop(name) for name in boxes if height[name] == 0]]
+    while len(rows) <= max(height.values()):
+        arrows = [
+            (source, stop.reader or stop.source)
+            for stop in rows[-1]
+            for source in ([stop.source] if stop.reader else boxes[stop.source].inputs)
+        ]
+        stops = (Stop(s) if height[s] == len(rows) else Stop(s, reader) for s, reader in arrows)
+        rows.append(list(dict.fromkeys(stops)))
+    return rows[::-1]
+
+
+def _draw(axes: Axes, boxes: dict[str, Box], rows: list[list[Stop]], mark: Collection[str]) -> None:
     axes.axis("off")
-    at = {
-        name: (i - (len(row) - 1) / 2, y)
+    at = [
+        (stop, i - (len(row) - 1) / 2, y)
         for y, row in enumerate(rows)
-        for i, name in enumerate(row)
-    }
-    patches = {}
+        for i, stop in enumerate(row)
+    ]
     for name, box in boxes.items():
         label, fill, edge = box.label, style.RIGHT_TINT, style.RIGHT
         if label in mark:
@@ -104,19 +118,13 @@ def _draw(axes: Axes, boxes: dict[str, Box], rows: list[list[str]], mark: Collec
         elif not box.is_operator:
             fill, edge = style.MUTED_TINT, style.MUTED
         frame = {"boxstyle": "round,pad=0.35", "fc": fill, "ec": edge}
-        text = axes.text(*at[name], literal(label), ha="center", va="center", size=9, bbox=frame)
-        text.set_zorder(4)
-        patches[name] = text.get_bbox_patch()
-    for name, box in boxes.items():
+        x, y = next((x, y) for stop, x, y in at if stop == Stop(name))
+        axes.text(x, y, literal(label), ha="center", va="center", size=9, bbox=frame, zorder=4)
         for source in box.inputs:
-            # An arrow that skips a row bends around the boxes in between.
-            side = 1 if at[source][0] + at[name][0] <= 0 else -1
-            bend = 0.45 * side if at[name][1] - at[source][1] > 1 else 0
-            arrow = {
-                "arrowstyle": "-|>",
-                "color": style.MUTED,
-                "connectionstyle": f"arc3,rad={bend}",
-                "patchA": patches[source],
-                "patchB": patches[name],
-            }
-            axes.annotate("", at[name], at[source], arrowprops=arrow, zorder=5)
+            on_the_way = (Stop(source), Stop(source, name), Stop(name))
+            places = [(x, y) for stop, x, y in at if stop in on_the_way]
+            # Each place is entered from above and left from below, so no line crosses a box.
+            line = [(x, y + dy) for x, y in places for dy in (-_HALF_BOX, _HALF_BOX)][1:-1]
+            axes.plot(*zip(*line[:-1], strict=True), color=style.MUTED, lw=1)
+            head = {"arrowstyle": "-|>", "color": style.MUTED, "shrinkA": 0, "shrinkB": 0}
+            axes.annotate("", line[-1], line[-2], arrowprops=head)

@@ -1,2 +1,48 @@
-def speed(*a, **k):
-    return None
+"""The kernels' speeds in a lesson: a recording, or a measurement of this machine.
+
+`make record-speeds` runs this module, which records them and prints the table for the docs.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from kitlib import bench, paths, recorded, show
+from kitlib.errors import KitError
+
+RECORDING = paths.DATA / "speeds.json"
+ELEMENTS = 4_000_000
+_BARS = {"eager": "eager", "compile": "torch.compile", "copy": "a plain copy", "kit": "kitlib"}
+
+
+def speed(*operators: str, live: bool = False) -> show.Picture:
+    """Plot these kernels beside PyTorch, on four million float32 elements."""
+    if live:
+        return plot(bench.measure_kernels(operators, [ELEMENTS]), bench.machine(), "Measured")
+    recording = recorded.read(RECORDING)
+    rows = [r for r in recording["rows"] if r["kernel"] in operators and r["elements"] == ELEMENTS]
+    if not rows:
+        raise KitError(f"No kernel is called {' or '.join(map(repr, operators)) or 'nothing'}.")
+    return plot(rows, recording["machine"], "Recorded")
+
+
+def plot(rows: Sequence[Mapping[str, Any]], machine: Mapping[str, Any], how: str) -> show.Picture:
+    """The benchmark's rows as bars."""
+    timings, lines = {}, []
+    for row in rows:
+        name = f"{row['kernel']}, {row['variant']}, {row['elements']:,} elements"
+        timings[name] = {
+            bar: row["seconds"][key] for key, bar in _BARS.items() if row["seconds"][key]
+        }
+        lines.append(f"{name}: {bench.speedup(dict(row)):.1f}x the speed of PyTorch's faster way")
+    hardware = f"{machine['cpu']}, {rows[0]['threads']} threads"
+    hardware = hardware if rows[0]["device"] == "cpu" else machine["gpu"]
+    title = f"{how} on {hardware}, torch {machine['torch']}"
+    return show.speeds(
+        timings, title=f"{title}. Shorter is faster.", caption="\n".join([f"{title}.", *lines])
+    )
+
+
+if __name__ == "__main__":
+    measured = bench.measure_kernels(seconds=1.0)
+    recorded.write(RECORDING, {"machine": bench.machine(), "rows": measured})
+    print(bench.markdown(measured))

@@ -1,0 +1,52 @@
+"""`kitlib bench`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kitlib.errors import KitError
+
+
+def bench(
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[NAME]...", help="Kernels, or with --backend, models."),
+    ] = None,
+    size: Annotated[
+        list[int] | None,
+        typer.Option(help="Elements. Repeat it for several.", show_default="1K, 4M and 40M"),
+    ] = None,
+    threads: Annotated[int | None, typer.Option(min=1)] = None,
+    plot: Annotated[Path | None, typer.Option(metavar="OUT.png", help="A new file.")] = None,
+    backend: Annotated[
+        bool, typer.Option("--backend", help="Time the compile backend instead of the kernels.")
+    ] = False,
+) -> None:
+    """Time the kit's kernels, or its compile backend, beside PyTorch."""
+    if backend and (size or threads or plot):
+        raise KitError("--size, --threads and --plot are for the kernels, not for --backend.")
+    if plot and (plot.exists() or not plot.parent.is_dir()):
+        raise KitError(f"Cannot write {plot}: it must be a new file in a folder that exists.")
+    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise KitError(f"Cannot write {plot}: a plot's name must end in .png, .svg or .pdf.")
+    from kitlib import bench
+    from kitlib.cli.terminal import console, progress
+
+    if backend:
+        from kitlib import bench_backend
+
+        with progress("Timing the backend"):
+            models = bench_backend.measure_backend(names or tuple(bench_backend.MODELS))
+            growth = bench_backend.measure_pass_time()
+        console.print(bench_backend.backend_table(models), bench_backend.pass_time_table(growth))
+        return
+    with progress("Timing the kernels"):
+        rows = bench.measure_kernels(names, size or bench.SIZES, threads=threads)
+    machine = bench.machine() | {"threads": rows[0]["threads"]}
+    console.print(bench.table(rows))
+    console.print(", ".join(f"{name}: {value}" for name, value in machine.items() if value))
+    if plot:
+        from kitlib.workshop import speeds
+
+        speeds.plot(rows, machine, "Measured").save(plot)
