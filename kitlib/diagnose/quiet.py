@@ -24,15 +24,15 @@ class _Muted(io.TextIOBase):
 
 
 @contextlib.contextmanager
-def _native_stderr_muted() -> Iterator[None]:
-    """PyTorch's C++ code writes some warnings straight to the file descriptor."""
-    saved = os.dup(2)
+def _descriptor_muted(descriptor: int) -> Iterator[None]:
+    """PyTorch's C++ code writes warnings, and graphs that it cannot export, straight to these."""
+    saved = os.dup(descriptor)
     try:
         with Path(os.devnull).open("wb") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
+            os.dup2(nowhere.fileno(), descriptor)
         yield
     finally:
-        os.dup2(saved, 2)
+        os.dup2(saved, descriptor)
         os.close(saved)
 
 
@@ -41,12 +41,14 @@ def quietly() -> Iterator[None]:
     """No printing, logging or warning escapes the block, and torch's random state is put back."""
     level = logging.root.manager.disable
     stdout, stderr = _Muted(sys.stdout), _Muted(sys.stderr)
+    sys.stdout.flush()
     logging.disable(logging.CRITICAL)
     try:
         with (
             contextlib.redirect_stdout(stdout),
             contextlib.redirect_stderr(stderr),
-            _native_stderr_muted(),
+            _descriptor_muted(1),
+            _descriptor_muted(2),
             warnings.catch_warnings(action="ignore"),
             torch.random.fork_rng(devices=[]),
         ):

@@ -35,11 +35,9 @@ class Reference:
         self.unrepeatable = next(filter(None, changes), None)
         self.yardstick.learn(self.eager, self.exact)
 
-    def differences(self, actual: Outcome, expected: Outcome | None = None) -> list[Difference]:
-        """How `actual` differs from eager, or from the part of eager's outcome that is given."""
-        compare = functools.partial(
-            self.yardstick.compare, expected or self.eager, actual, self.exact
-        )
+    def differences(self, actual: Outcome, expected: Outcome) -> list[Difference]:
+        """How `actual` differs from `expected`, which is eager's outcome or a part of it."""
+        compare = functools.partial(self.yardstick.compare, expected, actual, self.exact)
         found = compare()
         if not self._sampled and any(difference.wrong is not None for difference in found):
             self._sample_rounding()
@@ -85,6 +83,8 @@ def self_difference(first: Outcome, second: Outcome) -> str | None:
 def _require_callable(call: Call) -> None:
     if not callable(call.fn):
         raise KitError(f"Expected a function or a module, not {type(call.fn).__name__}.")
+    if isinstance(call.fn, torch.jit.ScriptModule):
+        raise KitError("Pass the nn.Module itself: a TorchScript module has no eager to compare.")
     try:
         signature = inspect.signature(getattr(call.fn, "forward", call.fn), follow_wrapped=False)
     except ValueError:  # a builtin

@@ -75,12 +75,13 @@ def judge(reference: Reference, route: Route) -> Finding:
     eager = reference.eager
     if actual.raised:
         return judge_raising(eager, actual)
-    if isinstance(route, Exported):
-        limits = "ONNX cannot write to its inputs: only outputs compared" if eager.after else ""
-        return judge_differences(
-            reference.differences(actual, onnx_runtime.comparable(eager)), limits
-        )
-    return judge_differences(reference.differences(actual))
+    exported = isinstance(route, Exported)
+    found = reference.differences(actual, onnx_runtime.comparable(eager) if exported else eager)
+    if reference.exact.raised and any(d.tolerance.rtol for d in found):
+        caveat = "the model does not run in float64, so this may be rounding"
+        return Finding("mismatch", caveat, tuple(found))
+    limits = "ONNX cannot write to its inputs: only outputs compared"
+    return judge_differences(found, limits if exported and eager.after else "")
 
 
 def judge_eager(eager: Outcome, expected: dict[str, Any] | None, yardstick: Yardstick) -> Finding:

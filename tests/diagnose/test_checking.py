@@ -161,6 +161,21 @@ def test_an_input_in_the_middle_of_an_autograd_graph_is_accepted():
     assert finding(lambda x: x.mul_(2), (X.clone().requires_grad_() * 2,)).verdict == "ok"
 
 
+def test_objects_that_refer_to_each_other_are_walked_once():
+    model = nn.ReLU()
+    model.tangle = [Cache([]) for _ in range(30)]
+    for node in model.tangle:
+        node.keys = list(model.tangle)
+    assert check(model, (X,), routes="eager")["eager"].verdict == "ok"
+
+
+def test_a_mismatch_says_when_float64_could_not_vouch_for_it():
+    def fn(x):
+        return torch.neg(x), x.view(torch.int32) + 0
+
+    assert "does not run in float64" in finding(fn, (X,), {torch.neg: torch.abs}).reason
+
+
 @pytest.mark.parametrize("size", [3, 100])
 def test_dropout_is_reported_as_that(size):
     report = check(nn.Dropout(), (torch.ones(size),))
@@ -244,7 +259,7 @@ def test_a_check_makes_no_noise(capfd, caplog):
         print("noise")
         warnings.warn("noise", stacklevel=1)
         logging.getLogger("model").error("noise")
-        return x[mask]
+        return torch.fft.rfft(x[mask])  # C++ warns of the mask, and prints the failed graph
 
     with warnings.catch_warnings(record=True, action="always") as caught:
         check(fn, (X, torch.tensor([0, 1], dtype=torch.uint8)), routes="onnx-torchscript")

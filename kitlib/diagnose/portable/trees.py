@@ -7,6 +7,7 @@ as the cache inside a Hugging Face output.
 from __future__ import annotations
 
 import dataclasses
+import logging
 import types
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -15,16 +16,22 @@ import numpy as np
 import torch
 
 _SCALARS = (bool, int, float, complex, str, type(None))
-_OPAQUE = (type, types.ModuleType, types.FunctionType)
+_OPAQUE = (type, types.ModuleType, types.FunctionType, logging.Logger)
 
 
-def leaves(tree: Any, path: str, parents: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
+def leaves(tree: Any, path: str) -> Iterator[tuple[str, Any]]:
     """Each tensor, array and scalar in `tree`, with a path such as `output['logits'][0]`."""
-    if isinstance(tree, (torch.Tensor, np.ndarray, np.generic, *_SCALARS)):
-        yield path, tree
-    elif id(tree) not in parents:
-        for step, child in _children(tree):
-            yield from leaves(child, path + step, (*parents, id(tree)))
+    visited: set[int] = set()  # objects may refer to each other in any tangle
+    stack: list[tuple[str, Any, tuple[int, ...]]] = [(path, tree, ())]
+    while stack:
+        path, node, parents = stack.pop()
+        if isinstance(node, (torch.Tensor, np.ndarray, np.generic, *_SCALARS)):
+            yield path, node
+        elif id(node) not in visited and id(node) not in parents:
+            if not isinstance(node, (Mapping, list, tuple)):
+                visited.add(id(node))
+            parents = (*parents, id(node))
+            stack += [(path + step, child, parents) for step, child in reversed(_children(node))]
 
 
 def tensors(tree: Any, path: str) -> dict[str, torch.Tensor]:
@@ -34,7 +41,8 @@ def tensors(tree: Any, path: str) -> dict[str, torch.Tensor]:
 def _children(tree: Any) -> list[tuple[str, Any]]:
     if isinstance(tree, torch.nn.Module):
         public = {name: value for name, value in vars(tree).items() if not name.startswith("_")}
-        attributes = {**tree._parameters, **tree._buffers, **tree._modules, **public}
+        members = [*tree._parameters.items(), *tree._buffers.items(), *tree._modules.items()]
+        attributes = {**dict(members), **public}
     elif isinstance(tree, Mapping):
         return [(f"[{key!r}]", value) for key, value in tree.items()]
     elif isinstance(tree, (list, tuple)):
