@@ -1,6 +1,7 @@
 """Times each workload four ways, and measures the memory that each way takes."""
 
 import logging
+import os
 import platform
 import statistics
 import types
@@ -172,6 +173,7 @@ def _peak_bytes(call: Call, device: torch.device) -> int:
         before = torch.cuda.memory_allocated(device)
         call()
         return torch.cuda.max_memory_allocated(device) - before
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # Or the profiler logs each start and stop.
     with torch.autograd.profiler.profile(profile_memory=True, use_kineto=True) as profile:
         call()
     changes = sorted(profile.kineto_results.events(), key=lambda event: event.start_ns())

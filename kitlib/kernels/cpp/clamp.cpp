@@ -1,7 +1,6 @@
 // clamp on the CPU, as a structured kernel: one meta function decides everything about the result
 // but its values, and one impl computes those. The variants differ only in where the result goes.
 #include <ATen/Dispatch.h>
-#include <ATen/native/Resize.h>
 #include <ATen/native/TypeProperties.h>
 
 #include <limits>
@@ -179,7 +178,7 @@ struct Out final : InPlace {
     for (const Tensor& input : inputs) {
       if (out.is_same(input)) return InPlace::set_output(shape, inputs); // Resizing would ruin it.
     }
-    at::native::resize_output_symint(out, shape);
+    if (out.sym_sizes() != shape) out.resize__symint(shape);
   }
 };
 // heart variants: end

@@ -80,12 +80,15 @@ C10_NOINLINE int find_owned(const Index* index, int n, Range owned, int32_t* fou
   return count;
 }
 
-// Tuning: a thread skips the others' source rows, which hides the pattern from the CPU's own
-// prefetcher. Ask for a row this many turns before it is needed.
-constexpr int kAhead = 8;
+// Tuning: the CPU cannot guess where a random index leads, so ask for memory some turns early.
+// Single numbers wait mostly for their sum. Wider rows wait for the source, of which a thread
+// reads only scattered parts.
+template <bool kOneColumn>
+constexpr int kAhead = kOneColumn ? 24 : 8;
 
-template <typename T>
-void prefetch(const T* row, int64_t width) {
+template <bool kOneColumn, typename Sum, typename T>
+C10_ALWAYS_INLINE void prefetch(const Sum* sum, const T* row, int64_t width) {
+  if (kOneColumn) __builtin_prefetch(sum);
   const int64_t bytes = std::min<int64_t>(width * sizeof(T), 512);
   for (int64_t byte = 0; byte < bytes; byte += 64) __builtin_prefetch((const char*)row + byte);
 }
@@ -104,14 +107,16 @@ template <bool kOneColumn, typename Sum, typename T, typename Index>
 void add_owned_rows(Sum* sums, Range owned, const Index* index, int64_t n,
                     Rows<const T> source, Sum alpha) {
   const int64_t width = kOneColumn ? 1 : source.width;
+  // An int32 index is widened here, before any multiplication.
+  const auto sum_for = [=](int64_t i) { return sums + (int64_t(index[i]) - owned.begin) * width; };
   int32_t found[kBatch];
   for (int64_t start = 0; start < n; start += kBatch) {
     const int count = find_owned(index + start, std::min<int64_t>(kBatch, n - start), owned, found);
     for (int k = 0; k < count; ++k) {
-      if (!kOneColumn && k + kAhead < count) prefetch(source[start + found[k + kAhead]], width);
       const int64_t i = start + found[k];
-      const int64_t row = index[i]; // An int32 index is widened here, before any multiplication.
-      add_row(sums + (row - owned.begin) * width, source[i], width, alpha);
+      const int64_t soon = start + found[std::min(k + kAhead<kOneColumn>, count - 1)];
+      prefetch<kOneColumn>(sum_for(soon), source[soon], width);
+      add_row(sum_for(i), source[i], width, alpha);
     }
   }
 }

@@ -31,7 +31,10 @@ def clamp(
         return registry.choose(_FUNCTIONAL[kind], backend, input)(input, min, max)
     if _needs_grad(input, min, max, out):
         raise RuntimeError("clamp: out= does not support autograd, but an argument requires grad")
+    shape = out.shape
     registry.choose(_OUT[kind], backend, input)(input, min, max, out)
+    if out.shape != shape and 0 not in shape:
+        warnings.warn(f"clamp: out was resized from {shape} to {out.shape}", stacklevel=2)
     return out
 
 
@@ -131,13 +134,11 @@ def meta_out(input: Tensor, min: Bound, max: Bound, out: Tensor) -> None:
     shape = operands.broadcast_shape(*inputs)
     if out.shape == shape:
         return
-    mismatch = (
-        f"output with shape {list(out.shape)} doesn't match the broadcast shape {list(shape)}"
-    )
     if any(out is tensor for tensor in inputs):
-        raise RuntimeError(f"clamp: {mismatch}")
-    if out.numel() > 0:
-        warnings.warn(f"clamp: {mismatch}, so it was resized", stacklevel=2)
+        raise RuntimeError(
+            f"clamp: output with shape {list(out.shape)} doesn't match the broadcast shape "
+            f"{list(shape)}"
+        )
     out.resize_(shape)
 
 
