@@ -39,8 +39,9 @@ class MessagePassing(nn.Module):
         for layer in self.layers:
             messages = h[source].masked_fill(~live[:, None], 0.0)
             received = torch.zeros_like(h).index_add_(0, target, messages)
-            h = layer(torch.cat([h, received / degree.clamp(min=1)[:, None]], 1)).relu()
+            h = layer(torch.cat([h, received / degree.clamp(min=1)[:, None]], 1))
             h[degree == 0] = 0.0
+            h = h.relu()
         return h
 
 
@@ -138,7 +139,7 @@ def measure_pass_time(sizes: Sequence[int] = (1_000, 3_000, 10_000)) -> list[dic
     """CPU time of all the backend's FX passes, on graphs of about these many nodes."""
     rows = []
     for size in sizes:
-        graph = _graph_full_of_hazards(size).graph
+        graph = _graph_full_of_hazards(size)
         nodes, start = len(graph.nodes), time.process_time()
         first_rejection(graph)
         rewrites = run_passes((*BEFORE_DECOMPOSITION, *BEFORE_PATTERNS, *AFTER_PATTERNS), graph)
@@ -148,20 +149,21 @@ def measure_pass_time(sizes: Sequence[int] = (1_000, 3_000, 10_000)) -> list[dic
     return rows
 
 
-def _graph_full_of_hazards(nodes: int) -> fx.GraphModule:
-    def repeated(times: int) -> fx.GraphModule:
-        def fn(x: torch.Tensor, i: torch.Tensor, flags: torch.Tensor) -> torch.Tensor:
-            for _ in range(times):
-                left, right = x.split([1, 3], 1)
-                x = torch.cat([right, left], 1).index_add(0, i, x)
-                x = x.index_put((i,), x.flip(0))
-                x = torch.where(flags.view(torch.bool), x, x + flags.amin())
-            return x
+def _graph_full_of_hazards(nodes: int) -> fx.Graph:
+    def step(x: torch.Tensor, i: torch.Tensor, flags: torch.Tensor) -> torch.Tensor:
+        left, right = x.split([1, 3], 1)
+        x = torch.cat([right, left], 1).index_add(0, i, x)
+        x = x.index_put((i,), x.flip(0))
+        return torch.where(flags.view(torch.bool), x, x + flags.amin())
 
-        return trace(fn, torch.ones(4, 4), torch.arange(4), torch.ones(4, dtype=torch.uint8))
-
-    step = len(repeated(2).graph.nodes) - len(repeated(1).graph.nodes)
-    return repeated(max(1, nodes // step))
+    # Copying one traced step is much quicker than tracing them all.
+    once = trace(step, torch.ones(4, 4), torch.arange(4), torch.ones(4, dtype=torch.uint8)).graph
+    graph, names = fx.Graph(), once.find_nodes(op="placeholder")
+    inputs: list[Any] = [graph.node_copy(node) for node in names]
+    while len(graph.nodes) < nodes:
+        inputs[0] = graph.graph_copy(once, dict(zip(names, inputs, strict=True)))
+    graph.output(inputs[0])
+    return graph
 
 
 def backend_table(rows: Sequence[dict]) -> Table:

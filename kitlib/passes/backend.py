@@ -19,6 +19,7 @@ from kitlib.passes.mask_reductions import widen_reductions
 from kitlib.passes.negative_index import reject_negative_index
 from kitlib.passes.promotion import promote_first
 from kitlib.passes.rejection import first_rejection
+from kitlib.passes.returned_writes import keep_results_apart
 from kitlib.passes.rewrite import run_passes
 from kitlib.passes.shared_checks import share_index_checks
 from kitlib.passes.split_cat import keep_split_cat
@@ -31,7 +32,7 @@ BEFORE_PATTERNS = (
     *(fill_with_where, check_before_loop, share_index_checks),
 )
 # The same graphs with their clones gone, as Inductor will see them when it shares memory.
-AFTER_PATTERNS = (read_before_write, separate_cat_operands)
+AFTER_PATTERNS = (keep_results_apart, read_before_write, separate_cat_operands)
 
 
 def backend(

@@ -39,7 +39,7 @@ def read_before_write(graph: fx.Graph) -> Changes:
         elif is_call(write, *INDEX_PUTS):
             yield from _guard_index_put(write, reads)
         elif isinstance(source := write.args[1], fx.Node):
-            earlier = overwritten.get(reads.base[source])  # as when two inputs are swapped
+            earlier = overwritten.get(reads.buffer[source])  # as when two inputs are swapped
             if earlier or _copies_onto_itself(write, source, reads):
                 place = _just_after(source) if earlier else write
                 write.update_arg(1, Emitter(place, like=write)(snapshot, source))

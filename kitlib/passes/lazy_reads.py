@@ -26,7 +26,7 @@ class LazyReads:
     def __init__(self, graph: fx.Graph) -> None:
         self.base = bases(graph)
         self._in_place: set[fx.Node] = set()
-        self._buffer: dict[fx.Node, fx.Node] = {}  # the base, followed through writes in place
+        self.buffer: dict[fx.Node, fx.Node] = {}  # the base, followed through writes in place
         self._bit: dict[fx.Node, int] = {}
         self._in_step: dict[fx.Node, int] = {}  # element i reads element i of these buffers
         self._anywhere: dict[fx.Node, int] = {}
@@ -41,13 +41,13 @@ class LazyReads:
         self, operand: fx.Node, destination: fx.Node, *, in_step_is_safe: bool = False
     ) -> bool:
         """Whether computing `operand` may read the memory of `destination`."""
-        bit = self._bit.get(self._buffer[destination], 0)
+        bit = self._bit.get(self.buffer[destination], 0)
         safe = in_step_is_safe and not self._anywhere[destination] & bit
         return bool(bit & (self._anywhere[operand] | (0 if safe else self._in_step[operand])))
 
     def is_same_memory(self, a: fx.Node, b: fx.Node) -> bool:
         x, y = value(a), value(b)
-        return self._buffer[a] is self._buffer[b] and surely_equal(
+        return self.buffer[a] is self.buffer[b] and surely_equal(
             (*x.shape, *x.stride()), (*y.shape, *y.stride())
         )
 
@@ -67,11 +67,11 @@ class LazyReads:
                 is_last = last_reader.get(destination, node) is node
                 if shares := is_call(node, aten.copy_) or (writable and is_last):
                     self._in_place.add(node)
-                    self._bit.setdefault(self._buffer[destination], 1 << len(self._bit))
-            self._buffer[node] = self._buffer[first_operand(node)] if shares else node
+                    self._bit.setdefault(self.buffer[destination], 1 << len(self._bit))
+            self.buffer[node] = self.buffer[first_operand(node)] if shares else node
 
     def _follow(self, node: fx.Node) -> None:
-        own = self._bit.get(self._buffer[node], 0)
+        own = self._bit.get(self.buffer[node], 0)
         in_step, anywhere = 0 if is_view(node) else own, 0
         if node in self._in_place:
             anywhere = own & self._anywhere[first_operand(node)]  # written through a view

@@ -28,7 +28,7 @@ def widen_reductions(graph: fx.Graph) -> Changes:
     for node in calls(graph, *_ORDERINGS, aten.prod, aten.any, aten.all):
         x, emit, options = first_operand(node), Emitter(node), dict(node.kwargs)
         if is_call(node, aten.any, aten.all):
-            if value(x).dtype != torch.uint8:
+            if value(x).dtype not in (torch.uint8, torch.int8):
                 continue
             wide = emit(aten.ne.Scalar, x, 0)
         elif is_call(node, aten.prod):

@@ -124,9 +124,11 @@ def indexed_write(pick, data):
                 "y.roll(1, 1)",
             ]
         )
-        repeated = pick.choice(["i", "i", "torch.arange(len(y)) % 2", "y[0].long().abs() % len(y)"])
+        repeated = pick.choice(
+            ["i", "i", "torch.arange(y.shape[0]) % 2", "y[0].long().abs() % y.shape[0]"]
+        )
         distinct = pick.choice(
-            ["p", "p", "torch.arange(len(y)).flip(0)", "(p + y[0, 0].long()) % len(y)"]
+            ["p", "p", "torch.arange(y.shape[0]).flip(0)", "(p + y[0, 0].long()) % y.shape[0]"]
         )
         dim = pick.choice([0, 1, -1])
         lines.append(pick.choice([
@@ -142,9 +144,12 @@ def indexed_write(pick, data):
             f"{to}.index_fill_({dim}, i.long() - 1, 2)", f"{to}[({source}) > 2] = 0",
             f"{to}.add_({source})", f"{to}.copy_({source})", "y[1:] = y[:-1].clone()",
             "z = y.clone(); y[i] = 5; v.copy_(z)", "z = y.flip(0) + 1; y.mul_(2); v = z",
+            "v = y.clone()", "v = y.index_put((p,), v); y.zero_()",
         ]))  # fmt: skip
     return program(
-        "; ".join([*lines, pick.choice(["return y", "return y + 1", "return y.t(), v + 1"])]),
+        "; ".join(
+            [*lines, pick.choice(["return y", "return y + 1", "return y.t(), v + 1", "return v"])]
+        ),
         **inputs,
     )
 

@@ -1,6 +1,5 @@
 """The backend as a whole: its entry point, settings, cache, training and rejections."""
 
-import contextlib
 import copy
 import subprocess
 import sys
@@ -11,9 +10,10 @@ from torch._dynamo.utils import counters
 from torch._inductor import config
 from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch._inductor.fx_passes import post_grad
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from kitlib.bench_backend import message_passing
-from kitlib.passes import inductor, recording
+from kitlib.passes import first_rejection, inductor, recording
 from tests.passes.oracle import case, compile_faults, eager_error, program, together
 
 X, I = torch.arange(16.0).reshape(4, 4), torch.tensor([3, 1, 0, 2])  # noqa: E741
@@ -95,7 +95,7 @@ def test_order_survives_a_rule_that_ignores_it(monkeypatch):
     }.values()
     monkeypatch.setattr(rule, "extra_check", lambda match: True)
     shuffled = program(
-        "a, b, c = x.split([3, 2, 3]); return torch.cat([b, a, c])", x=torch.arange(8)
+        "a, b, c = x.split([3, 2, 3], -1); return torch.cat([b, a, c], -1)", x=torch.arange(8)
     )
     with config.patch(fx_graph_cache=False):  # the fault must not reach a cache
         assert compile_faults([shuffled], "inductor")
@@ -118,6 +118,9 @@ def test_relatives_of_the_cases():
         "a, b = (x + 1).split(2); return a.index_put((i[1:3],), x[:2]), b",
         "y = x[0] + 1; return y.index_add(0, i.repeat(4), y[i.repeat(4)])",
         "y = x.clone(); x[i] = 5.0; v.copy_(y); return i + 1",
+        "x[i[:2]] = 1.0; y = x.clone(); x[i] = 5.0; v.copy_(y); return i + 1",
+        "x[i[:2]] = 1.0; y = x.clone(); x[i] = 5.0; return y",
+        "y = x.index_put((i,), v); x.copy_(y); return y",
         "y = x.clone(); x.copy_(v); v.copy_(y); return i + 1",
         "y = x.clone(); y[y[i] > 2] = 0; y[y.t() > 2] = 0; y.t()[y.t() > 1] = 3; return y",
         "return torch.cond(x.sum() > 0, lambda t: (t + 2).min(), lambda t: t.max(), [x.byte()])",
@@ -180,11 +183,13 @@ def test_what_eager_rejects_is_rejected(body):
         compiled(each.fn)(*each.fresh())
 
 
-def test_overlapping_inputs_do_not_condemn_later_calls():
-    fn, x = compiled(lambda x, i, v: x.index_add_(0, i, v)), X.clone()
-    with contextlib.suppress(RuntimeError):
-        fn(x, I, x[:])
-    torch.testing.assert_close(fn(X.clone(), I, X + 0), X.index_add(0, I, X))
+def test_two_inputs_that_overlap_do_not_condemn_the_graph():
+    """No guard would send a later call, with separate tensors, to another graph."""
+    x = X.clone()
+    graph = make_fx(lambda x, i, v: x.index_add_(0, i, v), tracing_mode="fake")(x, I, x[:]).graph
+    assert first_rejection(graph) is None
+    graph = make_fx(lambda x, i: x.index_add_(0, i, x[:]), tracing_mode="fake")(x, I).graph
+    assert "single memory location" in str(first_rejection(graph))
 
 
 def test_a_bound_that_changes_is_judged_each_time():

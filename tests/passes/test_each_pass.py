@@ -46,6 +46,11 @@ FIRES = [
     ("read_before_write", "y = i + 0; return y.index_put((y,), i)", "stored first"),
     ("read_before_write", "return (x[0] + 1).expand(4, 4).index_put((i,), x)", "a copy of"),
     ("read_before_write", "x.t().add_(x.flip(0)); return i + 1", "stored before"),
+    (
+        "keep_results_apart",
+        "x[i] = 1; y = x[:].index_put((i,), d.float()); x[i] = 2; return y",
+        "returned",
+    ),
     ("reject_negative_index", "return x.index_add(1, j, x)", "negative"),
     ("reject_negative_index", "return x.index_copy(-1, i, x)", "negative"),
     ("check_before_loop", "return x.index_put((i - 4,), x)", "checked"),
@@ -92,6 +97,7 @@ DECLINES = [
     ("read_before_write", "y = x + 1; return y.index_put((i,), y @ y)"),
     ("read_before_write", "y = x + 1; return y.index_put((i,), y), y * 2"),
     ("read_before_write", "x.view(-1).add_(1); return i + 1"),
+    ("keep_results_apart", "x[i] = 1; return x + 1, d.index_put((i,), d)"),
     ("reject_negative_index", "return x.index_fill(0, i - 4, 1.0)"),
     ("check_before_loop", "return x[i], x.index_put((m,), x[0])"),
     (
