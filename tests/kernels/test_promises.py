@@ -6,6 +6,7 @@ import torch
 from torch.autograd import forward_ad
 
 from kitlib import kernels
+from kitlib.bench.measure import _peak_bytes
 from tests.kernels.reference import SAMPLES, call, sample
 
 pytestmark = pytest.mark.usefixtures("device")
@@ -142,6 +143,13 @@ def test_results_keep_channels_last_and_never_alias(backend):
     assert kernels.where(x > 0, x, 0, backend=backend).stride() == x.stride()
     flat = torch.arange(4)
     assert kernels.split_cat(flat, [2, 2], [0, 1], backend=backend).data_ptr() != flat.data_ptr()
+
+
+def test_promoting_the_input_takes_no_scratch_of_its_size():
+    x = torch.ones(4096, dtype=torch.int8, device="cpu")
+    mask = x > 0
+    for function in (lambda: kernels.clamp(x, 0.5), lambda: kernels.where(mask, x, 0.5)):
+        assert _peak_bytes(function, x.device) - function().nbytes < x.nbytes
 
 
 def test_strides_that_reach_past_2_to_the_31(backend):

@@ -123,10 +123,15 @@ T bottom() {
 
 // The output has its shape by now. The iterator walks the strides, refuses overlap, and casts.
 at::TensorIterator iterate(
-    const Tensor& out, const Tensor& self, const Tensor& low, const Tensor& high) {
+    const Tensor& out, const Tensor& self, const Tensor& low, const Tensor& high,
+    ScalarType dtype) {
+  // It would promote `self` into scratch as large as the result. The result itself will do.
+  const bool promote_in_out = self.scalar_type() != dtype && out.scalar_type() == dtype &&
+      self.numel() == out.numel() && !out.is_alias_of(self) && !out.is_alias_of(low) &&
+      !out.is_alias_of(high);
   return at::TensorIteratorConfig()
       .add_output(out)
-      .add_const_input(self)
+      .add_const_input(promote_in_out ? out.copy_(self) : self)
       .add_const_input(low)
       .add_const_input(high)
       .promote_inputs_to_common_dtype(true)
@@ -151,7 +156,7 @@ void Clamp::impl(const Tensor& self, const Bound& min, const Bound& max) {
   AT_DISPATCH_ALL_TYPES_AND3(at::kHalf, at::kBFloat16, at::kBool, dtype, "clamp", [&] {
     using T = Lane<scalar_t>;
     const Tensor low = min.as_tensor(bottom<scalar_t>()), high = max.as_tensor(top<scalar_t>());
-    auto iter = iterate(out, self, low, high);
+    auto iter = iterate(out, self, low, high, dtype);
     for_each_block<T, T, T, T>(iter, clamp_loop<T>);
     iter.cast_outputs();
   });

@@ -137,10 +137,11 @@ void add_slices(
 
   // Slices share nothing, so rows are divided only as far as it takes to employ every thread,
   // and further if their float32 sums would outweigh the inputs.
-  const int64_t threads = useful_threads(out.numel() + source.numel());
+  int64_t threads = useful_threads(out.numel() + source.numel());
   int64_t parts = slices >= 4 * threads ? 1 : threads / std::gcd(slices, threads);
   if (kWidens && n < 2 * rows) parts *= 4;
   parts = std::min(parts, rows);
+  threads = std::min(threads, slices * parts);
   const int64_t part_size = Range{0, rows}.part(0, parts).size() * width;
   const Tensor scratch = kWidens ? empty_contiguous({threads, part_size}, at::kFloat) : Tensor();
 

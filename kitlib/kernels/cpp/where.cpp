@@ -32,12 +32,18 @@ Tensor where(const Tensor& condition, const Tensor& self, const Tensor& other) {
   const auto shape = broadcast_shape({condition, self, other});
   const Tensor out = empty_result(shape, dtype, {condition, self, other});
 
+  // One operand can be promoted into the result itself, which saves scratch of that size.
+  bool out_is_free = true;
+  const auto promoted = [&](const Tensor& operand) {
+    const bool fits = operand.scalar_type() != dtype && operand.numel() == out.numel();
+    return fits && std::exchange(out_is_free, false) ? out.copy_(operand) : operand.to(dtype);
+  };
   auto iter = at::TensorIteratorConfig()
                   .check_all_same_dtype(false)
                   .add_output(out)
                   .add_const_input(condition)
-                  .add_owned_const_input(self.to(dtype))
-                  .add_owned_const_input(other.to(dtype))
+                  .add_owned_const_input(promoted(self))
+                  .add_owned_const_input(promoted(other))
                   .build();
   dispatch_on_width(out.element_size(), [&]<typename Bits>(Bits) {
     for_each_block<Bits, uint8_t, Bits, Bits>(iter, where_loop<Bits>);
