@@ -41,7 +41,9 @@ def functional(program: ExportedProgram) -> Iterator[ExportedProgram]:
     """A functional copy of `program`, whose signature follows the edits made in the block."""
     # As in the exporter: an example size of 0 or 1 says nothing about a dynamic dim.
     with shape_config.patch(backed_size_oblivious=True):  # type: ignore[attr-defined]
-        program = program.run_decompositions({})
+        # The TorchScript exporter has no rule for diff, which transformers uses to build masks.
+        diff = torch.ops.aten.diff.default
+        program = program.run_decompositions({diff: torch.export.default_decompositions()[diff]})
         with program.graph_module._set_replace_hook(program.graph_signature.get_replace_hook()):
             yield program
 
