@@ -34,7 +34,7 @@ def check(
     report: Annotated[
         Path | None, typer.Option(metavar="OUT.md", help="Write a bug report. Nothing is sent.")
     ] = None,
-    timeout: Annotated[float, typer.Option(min=1, help="Seconds for each route.")] = 600,
+    timeout: Annotated[float, typer.Option(min=1, help="Seconds for each route.")] = 300,
     as_json: AsJson = False,
 ) -> None:
     """Compare a model under torch.compile and ONNX export with eager. Exit 1 if they differ."""

@@ -34,7 +34,7 @@ def read(path: Path) -> str:
     except OSError as error:
         raise KitError(f"Cannot read {path}: {error.strerror}.") from error
     except (SyntaxError, ValueError) as error:
-        raise KitError(f"{path} is not Python source in UTF-8: {error}.") from error
+        raise KitError(f"{path} is not valid Python: {type(error).__name__}: {error}.") from error
     return source
 
 

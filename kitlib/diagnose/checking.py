@@ -19,7 +19,7 @@ from kitlib.diagnose.routes import EAGER, ROUTES, Exported, Route, chosen
 from kitlib.diagnose.verdicts import Finding, judge, judge_eager
 from kitlib.errors import KitError
 
-TIMEOUT = 600.0
+TIMEOUT = 300.0
 
 
 def check(
@@ -69,6 +69,8 @@ def check_file(
         if name not in findings:
             culprit = "it" if len(steps) > 1 else "eager"
             findings[name] = Finding("error", f"{culprit} {fault}", crashed=True)
+        elif fault and findings[name].failed and not findings[name].stage:
+            findings[name] = replace(findings[name], stage=f"unknown: the search {fault}")
     return Report(findings)
 
 

@@ -20,7 +20,10 @@ def explained(reference: Reference, route: Route, failure: Finding) -> Iterator[
         verdict = judge(reference, route.with_kit()).verdict
         failure = replace(failure, cured=None if verdict == "skipped" else verdict == "ok")
         yield failure
-    part = _failing_part(reference, route, failure)
+    try:
+        part = _failing_part(reference, route, failure)
+    except RuntimeError:  # the recorder cannot copy every kind of tensor; the verdict still stands
+        part = reference
     stage = stages.first_wrong_stage(part, route, failure)
     related = lessons.related(part.call, exported=isinstance(route, Exported), stage=stage)
     yield replace(failure, stage=stage, lessons=related)

@@ -112,7 +112,7 @@ def _names_defined(source: str, filename: str) -> set[str]:
     try:
         table = symtable.symtable(source, filename, "exec")
     except SyntaxError as error:
-        raise KitError(f"{filename} is not Python source: {error}.") from error
+        raise KitError(f"{filename} is not valid Python: SyntaxError: {error}.") from error
     names = {x.get_name() for x in table.get_symbols() if x.is_assigned() or x.is_imported()}
     if missing := [name for name in ("fn", "inputs") if name not in names]:
         raise KitError(f"{filename} must define `{missing[0]}`.")

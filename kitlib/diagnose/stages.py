@@ -81,14 +81,15 @@ def _name(backend: str, subsystem: str | None, culprit: str | None = None) -> st
 
 
 def _export_stage(reference: Reference, route: Exported) -> str:
-    if not _capture_is_right(reference, route):
+    can_capture = route.dynamo or hasattr(torch.jit, "trace")  # torch 2.16 has no public tracer
+    if can_capture and not _capture_is_right(reference, route):
         return "torch.export" if route.dynamo else "torch.jit.trace"
     route = replace(route, optimize_runtime=False)
     if not judge(reference, route).failed:
         return "ONNX Runtime's graph optimizer"
     if route.dynamo and not judge(reference, replace(route, optimize_model=False)).failed:
         return "the exporter's graph optimizer"
-    return "the translation to ONNX, or ONNX Runtime's kernel"
+    return f"{'' if can_capture else 'tracing, '}the translation to ONNX, or ONNX Runtime's kernel"
 
 
 def _capture_is_right(reference: Reference, route: Exported) -> bool:

@@ -58,6 +58,14 @@ def test_a_crash_is_a_verdict_and_the_run_goes_on(kitlib, tmp_path):
 
 
 @pytest.mark.slow
+def test_inductor_is_skipped_without_a_compiler(monkeypatch, tmp_path):
+    monkeypatch.setenv("CXX", str(tmp_path / "absent"))
+    found = check_file(CASES / "mask_uint8_min.py", routes="inductor")["inductor"]
+    assert found.verdict == "skipped"
+    assert "C++ compiler" in found.reason
+
+
+@pytest.mark.slow
 def test_a_hang_is_a_verdict(tmp_path):
     (tmp_path / "case.py").write_text(FAULTY.format(fault="time.sleep(1000)"))
     report = check_file(tmp_path / "case.py", routes="onnx-torchscript", timeout=30)
@@ -118,8 +126,8 @@ def test_a_bad_file_or_argument_exits_2(kitlib, tmp_path, args, message):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"def fn(:", "not Python source.*line 1"),
-        ("fn = 1".encode("utf-16"), "UTF-8"),
+        (b"def fn(:", "SyntaxError.*line 1"),
+        ("fn = 1".encode("utf-16"), "encoding"),
         (b"\nimport no_such_module", "line 2: ModuleNotFoundError"),
         (b"raise SystemExit(0)", "line 1: SystemExit"),
         (b"fn = abs", r"must define `inputs\(\)`"),
