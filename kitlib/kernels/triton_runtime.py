@@ -89,7 +89,13 @@ def _nested_calls_interpreted() -> Iterator[None]:
         finally:
             language.restore()
 
+    def patch_tensor(tensor: Any, scope: Any, stock: Any = interpreter._patch_lang_tensor) -> None:
+        # Triton 3.6 calls int() on an array, which new NumPy refuses: `range(n)` would fail.
+        stock(tensor, scope)
+        scope.set_attr(tensor, "__index__", lambda self: int(self.handle.data.item()))
+
     patch = interpreter._LangPatchScope()
+    patch.set_attr(interpreter, "_patch_lang_tensor", patch_tensor)
     patch.set_attr(JITFunction, "__call__", call)
     try:
         yield
