@@ -7,6 +7,8 @@ from torch import nn
 
 from kitlib.bugs import split_cat
 from kitlib.diagnose import cases, check, shrink
+from kitlib.diagnose.portable.calls import Call
+from kitlib.diagnose.shrinker.recorder import record
 from kitlib.errors import KitError
 from tests.diagnose.models import call_of, miscompiled, with_planted_swap
 
@@ -102,6 +104,12 @@ def test_the_script_fails_with_the_fault_and_passes_without(fault, kind, tmp_pat
     monkeypatch.setattr(torch, "compile", lambda fn, backend: fault)
     with pytest.raises(AssertionError):
         run_as_main(shrunk.script, tmp_path)
+
+
+def test_the_call_that_eager_rejects_is_returned_so_no_compiler_may_drop_it():
+    program, _ = record(Call.of(lambda x: (x + 1)[torch.tensor([9])], X))
+    assert program.steps[-1].function.endswith("__getitem__")
+    assert program.outputs == program.steps[-1].results != ()
 
 
 def live(case, route):

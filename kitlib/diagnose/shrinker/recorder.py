@@ -38,7 +38,7 @@ def record(call: Call) -> tuple[Program, dict[str, str]]:
     outputs = tuple(dict.fromkeys(names.values()))
     if result is None and recorder.failed:
         # Its result is returned, or a compiler would be right to drop the call.
-        outputs = () if recorder.failed.function.endswith("_") else ("rejected",)
+        outputs = () if recorder.failed.function.endswith("__setitem__") else ("rejected",)
         recorder.steps.append(replace(recorder.failed, results=outputs))
     return Program(tuple(recorder.steps), outputs, recorder.values), names
 

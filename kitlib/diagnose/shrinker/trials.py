@@ -4,6 +4,8 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
 
+import torch
+
 from kitlib.diagnose import cases
 from kitlib.diagnose.isolation import isolated
 from kitlib.diagnose.portable.calls import Call
@@ -48,13 +50,15 @@ def in_process(route: Route, gradients: bool, original: Outcome, program: Progra
 
 def in_subprocess(route: Route, gradients: bool, timeout: float, program: Program) -> Finding:
     used = {name: program.values[name] for name in [*program.inputs, *inputs.stored(program)]}
-    steps, fault = isolated(_job, route, gradients, replace(program, values=used), timeout=timeout)
+    job = (route, gradients, replace(program, values=used), torch.get_num_threads())
+    steps, fault = isolated(_job, *job, timeout=timeout)
     if fault and len(steps) == 1:
         return Finding("error", f"it {fault}", crashed=True)
     return steps[-1] if steps else Finding("skipped", f"eager {fault}")
 
 
-def _job(route: Route, gradients: bool, program: Program) -> Iterator[Finding]:
+def _job(route: Route, gradients: bool, program: Program, threads: int) -> Iterator[Finding]:
+    torch.set_num_threads(threads)  # an error aborts only in a threaded loop
     with quietly():
         reference = Reference(as_call(program, gradients))
         yield Finding("skipped", "only eager has run")
