@@ -14,7 +14,7 @@ from torch._inductor.compile_fx import compile_fx
 from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch._inductor.virtualized import V
 
-from kitlib.passes.operators import snapshot
+from kitlib.passes.operators import snapshot, store
 from kitlib.passes.rewrite import Pass, is_recording, run_passes
 from kitlib.passes.write_order import keep_write_order
 
@@ -91,6 +91,13 @@ class _SchedulerHook(_SchedulerPass):
 
     def uuid(self) -> Any:
         return self.identity
+
+
+@lowering.register_lowering(store, type_promotion_kind=None)
+def _lower_store(x: Any) -> Any:
+    stored = lowering.clone(x)
+    stored.realize()
+    return stored
 
 
 @lowering.register_lowering(snapshot, type_promotion_kind=None)

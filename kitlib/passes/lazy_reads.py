@@ -17,7 +17,14 @@ _ALWAYS_STORED = (
     *(aten.scatter, aten.scatter_add, aten.scatter_reduce, *INDEX_PUTS, *SIZE_QUERIES),
     *(operators.snapshot, operators.opaque_copy, operators.checked_index),
 )
-_KEEPS_ORDER = (aten.view.default, aten.reshape, aten.alias, aten.clone, prims.convert_element_type)
+_KEEPS_ORDER = (
+    aten.view.default,
+    aten.reshape,
+    aten.alias,
+    aten.clone,
+    prims.convert_element_type,
+    operators.store,
+)
 
 
 class LazyReads:

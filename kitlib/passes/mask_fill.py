@@ -1,7 +1,7 @@
 """x[mask] = one value, for Inductor.
 
 Inductor runs it in place by pointing x's buffer at the result, and whoever had yet to read the old
-x follows that pointer. `where` writes nothing, and also fuses. It is sound for one mask and one
+x follows that pointer. `where` makes a new tensor. It is sound for one mask and one
 value, unless as_strided could see that the result's strides now follow the mask's.
 """
 
@@ -20,6 +20,7 @@ from kitlib.passes.nodes import (
     surely_equal,
     value,
 )
+from kitlib.passes.operators import store
 from kitlib.passes.rewrite import Changes, graph_pass
 
 
@@ -36,6 +37,8 @@ def fill_with_where(graph: fx.Graph) -> Changes:
             continue
         if strides_show and not all(is_contiguous_or_false(value(each)) for each in (x, *masks)):
             continue
-        put = MaskedPut(Emitter(node), x, masks[0], indices.index(masks[0]), values)
-        replace(node, put.where(accumulate))
+        emit = Emitter(node)
+        put = MaskedPut(emit, x, masks[0], indices.index(masks[0]), values)
+        # Stored, as index_put's result is: a gather would otherwise redo it for each of its rows.
+        replace(node, emit(store, put.where(accumulate)))
         yield node, "index_put of one value under a mask became where"

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 _library = torch.library.Library("kitlib_passes", "DEF")
+_library.define("store(Tensor x) -> Tensor")
 _library.define("snapshot(Tensor x) -> Tensor")
 _library.define("opaque_copy(Tensor x) -> Tensor")
 _library.define("checked_index(Tensor index, SymInt size, bool wraps) -> Tensor")
@@ -35,6 +36,8 @@ def _implement(name: str, kernel: Callable[..., torch.Tensor]) -> Any:
     return getattr(torch.ops.kitlib_passes, name).default
 
 
+# A value that Inductor writes to memory once, and does not compute again in each reader.
+store = _implement("store", torch.clone)
 # A copy that Inductor generates itself, but may neither drop nor fuse with its readers.
 snapshot = _implement("snapshot", torch.clone)
 # A copy that eager makes, of memory that Inductor's loops cannot read.
