@@ -10,7 +10,6 @@ import torch
 from torch._functorch import config as functorch_config
 from torch.export import Dim, ExportedProgram, ShapesCollection
 from torch.fx.experimental import _config as shape_config
-from torch.fx.experimental.symbolic_shapes import is_concrete_int
 from torch.onnx._internal.exporter import _capture_strategies, _dynamic_shapes, _flags
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
@@ -103,25 +102,6 @@ def _capture_with_axes(
     return capture(
         model, args, kwargs, shapes.dynamic_shapes(model, args, kwargs) if axes else None
     )
-
-
-def warn_of_fixed_axes(program: ExportedProgram, options: dict[str, Any]) -> None:
-    """Warn if the graph holds only for the example's size of an axis that was named dynamic."""
-    inputs = [
-        node.meta["val"]
-        for node in program.graph.find_nodes(op="placeholder")
-        if node.name in program.graph_signature.user_inputs and torch.is_tensor(node.meta["val"])
-    ]
-    for name, tensor in zip(options.get("input_names") or (), inputs, strict=False):
-        for axis in (options.get("dynamic_axes") or {}).get(name, ()):
-            if is_concrete_int(tensor.shape[axis]):
-                warnings.warn(
-                    f"Axis {axis} of {name!r} is named dynamic, but the model fixes it at "
-                    f"{tensor.shape[axis]}, and the export holds only for that size. "
-                    "If len(x) is the cause, write x.shape[0].",
-                    torch.jit.TracerWarning,
-                    stacklevel=4,
-                )
 
 
 @contextmanager

@@ -93,7 +93,6 @@ def _with_torchscript(
             run_passes(FOR_TRACER, program.graph_module)
     if not rebuild:
         return export_unchanged()
-    capture.warn_of_fixed_axes(captured, options)
     opset = options.get("opset_version") or _FIRST_OPSET_THAT_ACCUMULATES
     if opset < _FIRST_OPSET_THAT_ACCUMULATES and calls(program.graph, aten.scatter_add):
         raise KitError(

@@ -152,15 +152,6 @@ def test_torchscript_follows_the_examples_branch_and_says_so(tmp_path):
     torch.testing.assert_close(run(tmp_path / "model.onnx", X, ~ROWS), branches(X, ~ROWS))
 
 
-def test_an_axis_that_the_model_fixes_is_reported(tmp_path):
-    def fn(x):
-        return x.index_add(0, torch.arange(len(x)), x)
-
-    axes = {"input_names": ["x"], "dynamic_axes": {"x": [0]}}
-    with pytest.warns(torch.jit.TracerWarning, match="Axis 0 of 'x'"):
-        export_onnx(fn, (X,), tmp_path / "model.onnx", dynamo=False, **axes)
-
-
 def test_a_torchscript_module_is_exported_with_a_warning(tmp_path):
     with pytest.warns(UserWarning, match="none ran"):
         export_onnx(torch.jit.trace(nn.Tanh(), X), (X,), tmp_path / "model.onnx", dynamo=False)
