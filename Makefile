@@ -4,7 +4,8 @@ BIN := .venv/bin
 READY := .venv/ready
 # nbval's default is to wait 2,000 s for a kernel that has crashed.
 NBVAL := --nbval-current-env --nbval-sanitize-with tests/nbval.cfg --nbval-cell-timeout 600
-PYTEST := $(BIN)/python -m pytest
+# Idle OpenMP threads spin by default, which starves the other test workers.
+PYTEST := OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest
 # Whole files go to each worker, because a notebook's cells must run in order.
 PARALLEL := -n $(JOBS) --dist loadfile
 

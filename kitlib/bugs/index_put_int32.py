@@ -25,7 +25,7 @@ def reproduce() -> Reproduction:
     graph = passes.trace(forward, x, index, source)
     passes.widen_index(graph)
     old = releases.replay_or_run("1.9.0", f"import torch\n{inspect.getsource(forward)}{CALL}")
-    cured = releases.replay_or_run("1.9.0", releases.portable(graph) + CALL)
+    cured = releases.replay_or_run("1.9.0", passes.plain_source(graph) + CALL)
     return Reproduction(
         program="index_add's deterministic path, index_put(accumulate=True), on an int32 index",
         labels=(Label.RELEASED, Label.REENACTED),

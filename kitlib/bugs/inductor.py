@@ -8,64 +8,40 @@ from typing import Any
 import torch
 from torch import fx
 
-from kitlib.errors import Unavailable
+from kitlib.diagnose.private import fresh_compile, hook
 
 
-@contextlib.contextmanager
-def _private(what: str) -> Iterator[None]:
-    try:
-        yield
-    except (ImportError, AttributeError, StopIteration) as error:
-        raise Unavailable(
-            f"This needs {what}, which torch {torch.__version__} has moved or removed."
-        ) from error
-
-
-def rule_guarded_by(*guard_names: str) -> Any:
-    """The entry of Inductor's post-grad rule table whose `extra_check` has one of these names."""
-    with _private(f"Inductor's private rule guard {guard_names[0]}"):
+def rules_guarded_by(*guard_names: str) -> list[Any]:
+    """The entries of Inductor's post-grad rule table whose `extra_check` has one of these names."""
+    with hook(f"Inductor's private rule guard {guard_names[0]}, which this needs"):
         from torch._inductor.fx_passes import post_grad
 
-        return next(
+        rules = [
             entry
             for table in post_grad.pass_patterns
             for entries in table.patterns.values()
             for entry in entries
             if getattr(entry.extra_check, "__name__", None) in guard_names
-        )
-
-
-@contextlib.contextmanager
-def _no_graph_caches() -> Iterator[None]:
-    with contextlib.ExitStack() as stack:
-        with _private("the switches for Inductor's graph caches"):
-            from torch._functorch import config as autograd_config
-            from torch._inductor import config
-
-            stack.enter_context(config.patch(fx_graph_cache=False, fx_graph_remote_cache=False))
-            stack.enter_context(
-                autograd_config.patch(
-                    enable_autograd_cache=False, enable_remote_autograd_cache=False
-                )
-            )
-        yield
+        ]
+        if not rules:
+            raise AttributeError(guard_names[0])
+    return rules
 
 
 @contextlib.contextmanager
 def throwaway_caches() -> Iterator[None]:
     """Nothing compiled before the block is used in it, and nothing compiled in it survives."""
-    with _private("Inductor's private cache controls"):
+    with hook("Inductor's private cache controls, which this needs"):
         from torch._inductor.cpu_vec_isa import pick_vec_isa
         from torch._inductor.utils import clear_caches, fresh_cache
 
     pick_vec_isa()  # probing the CPU takes several builds: let the lasting cache keep those
-    torch.compiler.reset()
-    try:
-        with _no_graph_caches(), fresh_cache():
-            yield
-    finally:
-        torch.compiler.reset()
-        clear_caches()
+    # Closed as if nothing had been raised, since fresh_cache keeps its folder after an error.
+    with contextlib.closing(contextlib.ExitStack()) as stack:
+        stack.callback(clear_caches)
+        stack.enter_context(fresh_cache())
+        stack.enter_context(fresh_compile())
+        yield
 
 
 def watch(fn: Callable[..., Any], *args: Any) -> tuple[fx.Graph, fx.Graph]:
@@ -76,9 +52,8 @@ def watch(fn: Callable[..., Any], *args: Any) -> tuple[fx.Graph, fx.Graph]:
         seen.append(fx.Graph())
         seen[-1].output(seen[-1].graph_copy(graph, {}))
 
-    hooks = {"post_grad_custom_pre_pass": keep, "post_grad_custom_post_pass": keep}
-    torch.compiler.reset()
-    with _no_graph_caches():  # a cache hit would skip the rules
+    hooks: dict[str, Any] = {"post_grad_custom_pre_pass": keep, "post_grad_custom_post_pass": keep}
+    with fresh_compile():  # a cache hit would skip the rules
         torch.compile(fn, fullgraph=True, options=hooks)(*copy.deepcopy(args))
     before, after = seen
     return before, after

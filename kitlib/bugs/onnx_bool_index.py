@@ -44,7 +44,7 @@ def reproduce() -> Reproduction:
     graph = passes.trace(forward, x)
     passes.lower_bool_index(graph)
     old = releases.replay_or_run("1.7.1", f"import torch\n{inspect.getsource(forward)}{EXPORT}")
-    cured = releases.replay_or_run("1.7.1", releases.portable(graph) + EXPORT)
+    cured = releases.replay_or_run("1.7.1", passes.plain_source(graph) + EXPORT)
     return Reproduction(
         program="y[x > 2] = -1.0, exported to ONNX and loaded by today's ONNX Runtime",
         labels=(Label.RELEASED,),

@@ -33,14 +33,16 @@ def reintroduced() -> Iterator[None]:
     Entering and leaving both call `torch.compiler.reset()`, so compiled functions recompile.
     The patch is process-wide: other threads that compile meanwhile see the bug too.
     """
-    rule = inductor.rule_guarded_by("is_valid_splitwithsizes_cat", guard_without_order.__name__)
-    with inductor.throwaway_caches(), mock.patch.object(rule, "extra_check", guard_without_order):
+    rules = inductor.rules_guarded_by("is_valid_splitwithsizes_cat", guard_without_order.__name__)
+    with inductor.throwaway_caches(), contextlib.ExitStack() as patches:
+        for rule in rules:
+            patches.enter_context(mock.patch.object(rule, "extra_check", guard_without_order))
         yield
 
 
 def swap(x: torch.Tensor) -> torch.Tensor:
-    a, b, c = x.split([3, 2, 3])
-    return torch.cat([b, a, c])
+    a, b, c = x.split([3, 2, 3], dim=-1)  # 2.13's rule does not match the default, 0
+    return torch.cat([b, a, c], dim=-1)
 
 
 def reproduce() -> Reproduction:
@@ -51,7 +53,7 @@ def reproduce() -> Reproduction:
         with passes.recording() as rewrites:
             cured = torch.compile(swap, backend="kitlib")(x)
     return Reproduction(
-        program="a, b, c = arange(8).split([3, 2, 3]); cat([b, a, c]), under torch.compile",
+        program="a, b, c = arange(8).split([3, 2, 3], -1); cat([b, a, c], -1), under torch.compile",
         labels=(Label.REINTRODUCED,),
         origin=f"live on torch {torch.__version__}",
         expected=str(swap(x).tolist()),

@@ -34,12 +34,12 @@ def bench(
     from kitlib.cli.terminal import console, progress
 
     if backend:
-        from kitlib import bench_backend
+        from kitlib.bench import backend as timed
 
         with progress("Timing the backend"):
-            models = bench_backend.measure_backend(names or tuple(bench_backend.MODELS))
-            growth = bench_backend.measure_pass_time()
-        console.print(bench_backend.backend_table(models), bench_backend.pass_time_table(growth))
+            models = timed.measure_backend(names or tuple(timed.MODELS))
+            growth = timed.measure_pass_time()
+        console.print(timed.backend_table(models), timed.pass_time_table(growth))
         return
     with progress("Timing the kernels"):
         rows = bench.measure_kernels(names, size or bench.SIZES, threads=threads)

@@ -13,7 +13,8 @@ from kitlib.errors import Unavailable
 
 
 @contextlib.contextmanager
-def _hook(what: str) -> Iterator[None]:
+def hook(what: str) -> Iterator[None]:
+    """Around a look-up of private API, so that its moving is one sentence."""
     try:
         yield
     except (ImportError, AttributeError) as error:
@@ -24,14 +25,16 @@ def _hook(what: str) -> Iterator[None]:
 def fresh_compile() -> Iterator[Callable[[], int]]:
     """Compile anew, since a cached graph would hide a patch. Yields a count of graphs captured."""
     with contextlib.ExitStack() as stack:
-        with _hook("the switches for its compile caches"):
+        with hook("the switches for its compile caches"):
             from torch._dynamo import config as dynamo
             from torch._dynamo.utils import counters
             from torch._functorch import config as autograd
             from torch._inductor import config as inductor
 
             stack.enter_context(dynamo.patch(suppress_errors=False))
-            stack.enter_context(autograd.patch(enable_autograd_cache=False))
+            stack.enter_context(
+                autograd.patch(enable_autograd_cache=False, enable_remote_autograd_cache=False)
+            )
             stack.enter_context(inductor.patch(fx_graph_cache=False, fx_graph_remote_cache=False))
         torch.compiler.reset()
         stack.callback(torch.compiler.reset)
@@ -40,7 +43,7 @@ def fresh_compile() -> Iterator[Callable[[], int]]:
 
 
 def compiler_bisector() -> Any:
-    with _hook("CompilerBisector"):
+    with hook("CompilerBisector"):
         from torch._inductor.compiler_bisector import CompilerBisector
     return CompilerBisector
 

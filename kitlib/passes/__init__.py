@@ -35,6 +35,7 @@ from kitlib.passes.returned_writes import keep_results_apart
 from kitlib.passes.rewrite import Rewrite, recording
 from kitlib.passes.runtime_dtypes import widen_for_runtime
 from kitlib.passes.shared_checks import share_index_checks
+from kitlib.passes.source import plain_source
 from kitlib.passes.split_cat import keep_split_cat
 from kitlib.passes.tracing import trace
 from kitlib.passes.view_writes import lower_view_writes
@@ -59,6 +60,7 @@ __all__ = [
     "lower_clamp",
     "lower_int_index",
     "lower_view_writes",
+    "plain_source",
     "promote_first",
     "read_before_write",
     "recording",

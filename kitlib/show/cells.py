@@ -142,7 +142,8 @@ def _verdict(name: str, actual: torch.Tensor, expected: torch.Tensor, wrong: tor
     if not len(positions):
         return f"{name}: all {actual.numel()} values are right."
     listed = ", ".join(map(str, positions[:12].tolist())) + (", ..." * (len(positions) > 12))
-    return f"{name}: {len(positions)} of {actual.numel()} values are wrong, at {listed}."
+    are, at = ("are", "positions") if len(positions) > 1 else ("is", "position")
+    return f"{name}: {len(positions)} of {actual.numel()} values {are} wrong, at {at} {listed}."
 
 
 def _describe(value: torch.Tensor) -> str:

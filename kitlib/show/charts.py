@@ -18,15 +18,22 @@ _MARKERS = {
 
 
 def timeline(
-    verdicts: Mapping[str, str], releases: Sequence[str] | None = None, *, title: str = ""
+    verdicts: Mapping[str, str],
+    releases: Sequence[str] | None = None,
+    *,
+    title: str = "",
+    rest: str = "untested",
 ) -> Picture:
     """Each release's verdict (ok, mismatch, error or skipped), with the untested ones marked."""
     releases = list(releases or verdicts)
     figure = canvas(max(5, 0.42 * len(releases) + 0.6), 1.6, title)
     axes = figure.add_subplot()
     axes.axhline(0, color=style.MUTED_TINT, lw=4, zorder=0)
-    for verdict, (marker, colour, size) in _MARKERS.items():
-        if xs := [x for x, v in enumerate(releases) if verdicts.get(v, "untested") == verdict]:
+    for verdict in dict.fromkeys([*_MARKERS, *verdicts.values(), rest]):
+        marker, colour, size = _MARKERS.get(
+            verdict, _MARKERS["untested" if verdict == rest else "ok"]
+        )
+        if xs := [x for x, v in enumerate(releases) if verdicts.get(v, rest) == verdict]:
             axes.scatter(xs, [0] * len(xs), marker=marker, color=colour, s=size, label=verdict)
     axes.set_xticks(range(len(releases)), releases, rotation=45 * (len(releases) > 8), size=9)
     axes.set(yticks=[], ylim=(-0.3, 1.2), frame_on=False)
@@ -52,7 +59,8 @@ def outcomes(named: Mapping[str, Iterable[float]], *, title: str = "") -> Pictur
     ticks = range(0, len(seen), -(-len(seen) // 8))
     panels[-1].set_xticks(ticks, [f"{seen[tick]:.9g}" for tick in ticks], size=8)
     lines = [
-        f"{name}: {len(count)} different result{'s' * (len(count) > 1)} in {count.total()} runs"
+        f"{name}: {len(count)} {'different results' if len(count) > 1 else 'result'} "
+        f"in {count.total()} runs"
         for name, count in counts.items()
     ]
     return Picture(figure, "\n".join(lines))
@@ -73,9 +81,8 @@ def speeds(timings: Mapping[str, Mapping[str, float]], *, title: str, caption: s
     return Picture(figure, caption)
 
 
-def lesson_map(paths: Mapping[str, Sequence[str]], bugs: Iterable[Bug]) -> Picture:
+def lesson_map(paths: Mapping[str, Sequence[str]], bugs: Sequence[Bug]) -> Picture:
     """The layers that each way of running a model passes through, and the bug in each."""
-    bug_in = {bug.layer: bug for bug in bugs}
     depth = max(map(len, paths.values()))
     figure = canvas(3.1 * len(paths), 0.85 * depth + 0.4)
     axes = figure.add_subplot()
@@ -85,9 +92,9 @@ def lesson_map(paths: Mapping[str, Sequence[str]], bugs: Iterable[Bug]) -> Pictu
         axes.plot([x, x], [-0.5, len(layers) - 1], color=style.MUTED, zorder=0)
         for y, layer in enumerate(layers):
             frame = {"boxstyle": "round,pad=0.5", "fc": style.MUTED_TINT, "ec": style.MUTED}
-            if bug := bug_in.get(layer):
+            for bug in [bug for bug in bugs if bug.layer == layer]:
                 frame |= {"fc": style.WRONG_TINT, "ec": style.WRONG}
-                lines.append(f"{bug.notebook}: {path}, in the {layer}")
+                lines.append(f"{bug.notebook}: {path}, in the {bug.layer}")
                 layer += f"\n{style.CROSS} {bug.notebook[:2]}  {bug.title}"
             axes.text(x, y, layer, ha="center", va="center", size=9, bbox=frame, linespacing=1.5)
     axes.set(xlim=(-0.5, len(paths) - 0.5), ylim=(depth - 0.6, -1))

@@ -35,14 +35,14 @@ def _feedback(task: Exercise, cells: Sequence[str]) -> Feedback:
         return Feedback(Status.NOT_ATTEMPTED, f"No cell defines {task.answer}.")
 
     shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
-    shell.extension_manager.loaded.add("kitlib")  # it would hide the errors that are wanted here
-    judge = type(task).judge
+    # The extension would hide the errors that are wanted here.
+    shell.extension_manager.loaded.add("kitlib")  # type: ignore[union-attr]
     Exercise.check = _do_nothing  # type: ignore[method-assign]
     for cell in needed:
         result = shell.run_cell(cell, store_history=True)
         if raised := result.error_before_exec or result.error_in_exec:
             return feedback_on(raised)
-    return judge(task, shell.user_ns.get(task.answer, ...))
+    return task.judge(shell.user_ns.get(task.answer, ...))
 
 
 def _do_nothing(self: Exercise, answer: Any) -> None:

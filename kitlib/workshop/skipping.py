@@ -1,6 +1,5 @@
 """Let Run All go on past a cell that this machine cannot run."""
 
-import sys
 from types import TracebackType
 from typing import Any
 
@@ -39,7 +38,7 @@ class Skipper:
         if reason := self.reason(error):
             print(f"Skipped. {reason}")
         elif isinstance(error, KitError):
-            shell.showtraceback(sys.exc_info(), exception_only=True)
+            shell.showtraceback((kind, error, traceback), exception_only=True)
         else:
             shell.showtraceback((kind, error, traceback), **options)
 

@@ -29,7 +29,7 @@ def plot(rows: Sequence[Mapping[str, Any]], machine: Mapping[str, Any], how: str
     """The benchmark's rows as bars."""
     timings, lines = {}, []
     for row in rows:
-        name = f"{row['kernel']}, {row['variant']}, {row['elements']:,} elements"
+        name = f"{row['kernel']}, {row['variant']} ({row['elements']:,} elements)"
         timings[name] = {
             bar: row["seconds"][key] for key, bar in _BARS.items() if row["seconds"][key]
         }

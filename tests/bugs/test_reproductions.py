@@ -1,6 +1,9 @@
 import dataclasses
+import os
+import secrets
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -42,19 +45,20 @@ def test_the_reintroduced_bug_stays_inside_its_block():
     with pytest.raises(ZeroDivisionError), split_cat.reintroduced():
         with split_cat.reintroduced():
             pass
-        inside = compiled(x).tolist()
+        inside, cache = compiled(x).tolist(), Path(os.environ["TORCHINDUCTOR_CACHE_DIR"])
         raise ZeroDivisionError
     assert inside == list(range(8))
+    assert not cache.exists()
     assert compiled(x).tolist() == right
 
 
 def test_the_reintroduced_bug_never_reaches_another_process():
-    size = int(torch.randint(20, 10**6, (), generator=torch.Generator().manual_seed(torch.seed())))
+    size = 20 + secrets.randbelow(10**6)
     program = f"""
 import contextlib, sys, torch
 from kitlib.bugs import split_cat
 with split_cat.reintroduced() if sys.argv[1] == "bug" else contextlib.nullcontext():
-    swap = lambda x: torch.cat(x.split([3, {size}])[::-1])
+    swap = lambda x: torch.cat(x.split([3, {size}], -1)[::-1], -1)
     print(int(torch.compile(swap)(torch.arange({size} + 3))[0]))
 """  # a new size, so that no earlier run can have left the right answer in the cache
     firsts = [
@@ -72,5 +76,5 @@ def test_watch_sees_the_rule_fire():
 
 
 def test_a_private_hook_that_has_moved_is_one_sentence():
-    with pytest.raises(Unavailable, match="has moved or removed"):
-        inductor.rule_guarded_by("no_such_guard")
+    with pytest.raises(Unavailable, match="has moved Inductor"):
+        inductor.rules_guarded_by("no_such_guard")

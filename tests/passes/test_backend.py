@@ -12,7 +12,7 @@ from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch._inductor.fx_passes import post_grad
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from kitlib.bench_backend import message_passing
+from kitlib.bench.backend import message_passing
 from kitlib.passes import first_rejection, inductor, recording
 from tests.passes.oracle import case, compile_faults, eager_error, program, together
 

@@ -18,7 +18,7 @@ def compared(expected, actual):
 
 def test_wrong_values_are_marked_by_more_than_colour():
     drawn = compared([1.0, float("nan"), 3.0], [1.0, float("nan"), 4.0])
-    assert drawn.caption == "actual: 1 of 3 values are wrong, at 2."
+    assert drawn.caption == "actual: 1 of 3 values is wrong, at position 2."
     assert texts(drawn).count(picture.CROSS) == 1
 
 
@@ -29,7 +29,7 @@ def test_wrong_values_are_marked_by_more_than_colour():
         (torch.ones(1), torch.ones(1).long(), "int64[1] 1 instead of float32[1] 1."),
         (torch.ones(0), torch.ones(0), "all 0 values are right."),
         (torch.ones(2, 0), torch.ones(0, 2), "float32[0, 2]  instead of float32[2, 0] ."),
-        (torch.tensor(1), torch.tensor(2), "1 of 1 values are wrong, at 0."),
+        (torch.tensor(1), torch.tensor(2), "1 of 1 values is wrong, at position 0."),
         (torch.ones(2, 2, 2).bfloat16(), torch.ones(2, 2, 2).bfloat16(), "all 8 values are right."),
     ],
 )

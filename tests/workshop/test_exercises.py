@@ -69,8 +69,10 @@ WRONG_ANSWERS = [
     ("2.2", "alpha * total", "total", "alpha = -2"),
     ("2.2", "tl.load(out_ptr + slot) + ", "", "n = 1"),
     ("2.2", "tl.sum(", "tl.max(", "n = 2"),
-    ("2.2", ", mask=offsets < n, other=0.0", "", "went past the end"),
-    ("2.2", STORE, "tl.store(out_ptr + slot + 1, total)", "wrote past the end"),
+    ("2.2", ", mask=offsets < n, other=0.0", "", "read outside its arrays"),
+    ("2.2", ", mask=offsets < n, other=0)", ")", "read outside its arrays"),
+    ("2.2", "index_ptr + offsets,", "index_ptr + offsets + 10**9,", "read outside its arrays"),
+    ("2.2", STORE, "tl.store(out_ptr + slot + 1, total)", "wrote outside its arrays"),
     ("2.2", STORE, "tl.atomic_add(out_ptr + slot, alpha * total)", "Atomics"),
     ("2.2", STORE, "torch.index_add(out_ptr, 0, index_ptr, source_ptr)", "Your code raised"),
     ("2.2", "@triton.jit\n", "", "must be a Triton kernel"),
@@ -91,6 +93,13 @@ WRONG_ANSWERS = [
         "True)",
     ),
     ("4.2", " and not accumulate", "", "True)"),
+    ("4.2", "value.ndim == 0", "value.numel() == 1", "and that raises"),
+    (
+        "5.2",
+        "not torch.can_cast",
+        "out.shape != shape or out is not None and not torch.can_cast",
+        "out = float32[0]",
+    ),
     ("4.2", " and value.ndim == 0", "", "and that raises"),
     ("4.2", " and indices[0].dtype == torch.bool", "", "and that raises"),
     ("4.2", "return one_mask", "return False and one_mask", "refuses a plain fill"),
@@ -134,6 +143,12 @@ def test_a_regression_test_must_be_able_to_pass_and_to_fail(task):
     assert "fails on the correct code" in task.judge(lambda code: 1 / 0).message
     calls = iter([1])
     assert task.judge(lambda code: next(calls)).status is Status.FAILED
+
+
+def test_a_regression_test_may_require_torchs_errors(judge):
+    negative = "with pytest.raises((IndexError, RuntimeError)):\n"
+    negative += "        index_add(x, 1, torch.tensor([-1, 0]), source)\n    for dtype"
+    assert judge("2.3", "for dtype", f"import pytest\n    {negative}").status is Status.PASSED
 
 
 def test_a_weak_regression_test_is_told_what_slipped_through(judge):

@@ -42,8 +42,9 @@ def _calls() -> Iterator[Call]:
     for x, hi, lo in itertools.product(shapes, [None, *shapes], [*shapes, None]):
         yield ones(x, lo, hi, None)
     for out in (None, *_DTYPES[:3]):
-        for x, hi, lo in itertools.product(_DTYPES, [None, *_DTYPES], [*_DTYPES, None]):
-            yield ones([1], [1], [1], [1], dtypes=(x, lo, hi, out))
+        for dtype, upper, lower in itertools.product(_DTYPES, [None, *_DTYPES], [*_DTYPES, None]):
+            yield ones([1], [1], [1], [1], dtypes=(dtype, lower, upper, out))
+    yield torch.ones(2), torch.ones(2), None, torch.empty(0)  # torch resizes this out
 
 
 def _spell(shape: Any, dtype: Any) -> str:
@@ -75,8 +76,8 @@ def check_meta(meta: Callable[..., Any]) -> str:
         situation = "With " + ", ".join(
             f"{name} = {'None' if t is None else _spell(t.shape, t.dtype)}" for name, t in given
         )
-        expected = _outcome(_by_torch, *tensors)
         without_data = [None if t is None else t.to("meta") for t in tensors]
+        expected = _outcome(_by_torch, *tensors)
         with _WithoutClamp():
             yours = call(situation, _outcome, meta, *without_data)
         if expected.partition(" (")[0] != yours.partition(" (")[0]:
@@ -130,7 +131,7 @@ EXERCISES = (
         hints=(
             "Collect x and the bounds that are not None. Shape and dtype both come from them all.",
             "torch.broadcast_shapes raises by itself. Fold torch.promote_types over the dtypes. "
-            "Two errors are yours to raise: no bound at all, and an out that cannot hold the result.",
+            "You raise two errors: for no bound at all, and for an out that cannot hold it.",
             "If out is given: raise RuntimeError unless torch.can_cast(dtype, out.dtype), and "
             "return out.dtype in place of dtype.",
         ),
@@ -147,7 +148,8 @@ EXERCISES = (
         },
         hints=(
             "The table of the two releases lists the behaviours that matter.",
-            "torch.equal does not compare dtypes, so assert on .dtype too. Use .isnan() for NaN.",
+            "torch.equal ignores dtypes, so assert on .dtype too. NaN never equals NaN, so "
+            "use .isnan().",
             "For the error: call clamp with an integer out inside try, and raise AssertionError "
             "in the else branch. A test that merely allows an error checks nothing.",
         ),

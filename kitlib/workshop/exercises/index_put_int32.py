@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from kitlib.workshop.exercises.fence import only_inside
 from kitlib.workshop.exercises.kinds import (
     Predict,
     WriteTheFix,
@@ -16,7 +17,6 @@ from kitlib.workshop.exercises.kinds import (
 )
 
 BLOCK = 16
-_STRAY = 1000.0  # what lies beyond the end of source and out
 
 
 def check_kernel(kernel: Any) -> str:
@@ -39,20 +39,12 @@ def check_kernel(kernel: Any) -> str:
         index = torch.randint(slots, (n,), generator=random).to(dtype)
         source = torch.randint(1, 10, (n,), generator=random).float()
         situation = f"With n = {n}, alpha = {alpha:g} and an {str(dtype)[6:]} index:"
-        out, spare = _padded(x, _STRAY), (_padded(index, 0), _padded(source, _STRAY))
-        call(situation, launch, kernel, (slots,), out, *spare, n, alpha, BLOCK=BLOCK)
-        if (out[slots:] != _STRAY).any():
-            raise Wrong(f"{situation}\nYour kernel wrote past the end of out.")
-        if out[:slots].abs().max() > _STRAY / 2:
-            situation += "\n(A huge value means that a load went past the end of its array.)"
+        out, arrays = x.clone(), (index.clone(), source.clone())
+        with only_inside(out, *arrays):
+            call(situation, launch, kernel, (slots,), out, *arrays, n, alpha, BLOCK=BLOCK)
         expected = x.index_add(0, index, source, alpha=alpha)
-        require_same(situation, expected, out[:slots], index=index, source=source, before=x)
+        require_same(situation, expected, out, index=index, source=source, before=x)
     return f"Your kernel matches index_add on {len(trials)} inputs, int32 and int64."
-
-
-def _padded(tensor: torch.Tensor, filler: float) -> torch.Tensor:
-    """Room for stray reads and writes to land in, and to show."""
-    return torch.cat([tensor, tensor.new_full((8 * BLOCK,), filler)])
 
 
 def _index_add(
@@ -66,6 +58,7 @@ def _index_add(
     """index_add by way of index_put, as CUDA's deterministic path has it."""
     if fault == "int32" and index.dtype != torch.int64:
         raise IndexError("tensors used as indices must be long, byte or bool tensors")
+    torch.index_add(x, dim, index, source)  # every version rejects what torch rejects
     dim = 0 if fault == "dim" else dim
     values = (source if fault == "alpha" else source * alpha).movedim(dim, 0)
     result = x.movedim(dim, 0).clone()
@@ -118,7 +111,7 @@ EXERCISES = (
         },
         hints=(
             "Defaults hide faults: zeros in x, dim 0, alpha 1 and int64 all make bugs invisible.",
-            "torch.index_add(x, dim, index, source, alpha=alpha) is your oracle.",
+            "torch.index_add(x, dim, index, source, alpha=alpha) gives the right answer.",
             "One call can do it: x = torch.ones(2, 3), dim 1, the int32 index [2, 2], alpha=2.",
         ),
     ),

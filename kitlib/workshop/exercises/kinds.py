@@ -3,6 +3,7 @@
 import contextlib
 import io
 import re
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -59,7 +60,8 @@ def call(situation: str, answer: Callable[..., Any], *args: Any, **kwargs: Any) 
         return answer(*args, **kwargs)
     except Exception as error:
         *_, root = causes(error)
-        raise Wrong(f"{situation}\nYour code raised {describe(root)}") from error
+        what = root if isinstance(root, Wrong) else f"Your code raised {describe(root)}"
+        raise Wrong(f"{situation}\n{what}") from error
 
 
 def feedback_on(error: BaseException) -> Feedback:
@@ -170,11 +172,15 @@ class WriteTheTest(Exercise):
         # Again at the end, or a test that passes only the first time would catch everything.
         if false_alarm := false_alarm or _failure(answer, self.fixed):
             message = f"Your test fails on the correct code, with {describe(false_alarm)}"
+            frames = traceback.extract_tb(false_alarm.__traceback__)[1:2]  # the test's own line
+            message += "".join(f"\n    {frame.line}" for frame in frames)
             raise Wrong(message) from false_alarm
         if missed:
             caught = (
                 f"Your test caught {len(self.faults) - len(missed)} of {len(self.faults)} faults."
             )
+            if len(missed) == len(self.faults):
+                caught += " (A test fails by raising: use assert, not return.)"
             raise Wrong("\n  - ".join([f"{caught} It still passes code that:", *missed]))
         return f"Your test passes the fix and catches all {len(self.faults)} faults."
 

@@ -53,6 +53,7 @@ def _puts() -> Iterator[Put]:
             choices.append([masks[-1], torch.arange(shape[1]) == 0])
         for indices, accumulate in itertools.product(choices, [False, True]):
             yield Put(x, indices, torch.tensor(9.0), accumulate)
+            yield Put(x, indices, torch.tensor([9.0]), accumulate)
             selected = x[tuple(indices)]
             if selected.numel() > 1 and indices[0].dtype == torch.bool:
                 yield Put(x, indices, selected * 10, accumulate)
@@ -104,7 +105,7 @@ EXERCISES = (
         number="4.1",
         right="c",
         explanations={
-            "a": "It would be the kindest failure, but the exporter never checked the index's type.",
+            "a": "That would be kindest, but the exporter never checked the index's type.",
             "b": "Nothing converts the mask to positions, and ScatterND takes nothing else.",
             "c": "The exporter writes what it is given. The runtime checks types, and refuses.",
             "d": "ONNX never converts types by itself: a bool is not read as 0 or 1.",
@@ -141,7 +142,7 @@ EXERCISES = (
         hints=(
             "Each condition in your guard stands for a program that goes wrong without it.",
             "Vary the mask (all of x, rows only, all False), the value (one, several) and "
-            "accumulate. x.index_put((mask,), value, accumulate) is your oracle.",
+            "accumulate. x.index_put((mask,), value, accumulate) gives the right answer.",
             "With a 2 x 2 x of non-zero values: a row mask with one value, the same with "
             "accumulate, the same with two different values, and an all-False mask.",
         ),

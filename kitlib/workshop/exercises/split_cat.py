@@ -115,9 +115,9 @@ EXERCISES = (
             "d": "The rule does not move pieces around. It does less than that.",
         },
         hints=(
-            "Go through the guard's two questions for this program.",
+            "Go through the guard's three questions for this program.",
             "Is the set {1, 0, 2} equal to the set {0, 1, 2}?",
-            "Both answers are yes, so the whole cat is replaced by the tensor that was split.",
+            "Every answer is yes, so the whole cat is replaced by the tensor that was split.",
         ),
     ),
     WriteTheFix(
@@ -125,7 +125,7 @@ EXERCISES = (
         answer="is_round_trip",
         checker=check_guard,
         hints=(
-            "Three things must hold: one about the pieces' source, one about dims, one about order.",
+            "Three things must hold: about the pieces' source, the dims, and the order.",
             "piece.args[0] is a piece's split, and piece.args[1] its position. Collect the "
             "positions in a list, not a set. The split's sizes say how many there should be.",
             "Return True when every piece.args[0] is split, split_dim == cat_dim, and "

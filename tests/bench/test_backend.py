@@ -1,7 +1,7 @@
 import pytest
 from rich.console import Console
 
-from kitlib import bench_backend
+from kitlib.bench import backend as bench_backend
 from kitlib.errors import KitError
 
 

@@ -8,10 +8,10 @@ import torch
 from torch import fx
 
 from kitlib.errors import KitError
-from kitlib.passes import as_plain_pytorch
+from kitlib.passes.plain import as_plain_pytorch
 
 
-def portable(module: fx.GraphModule, name: str = "forward") -> str:
+def plain_source(module: fx.GraphModule, name: str = "forward") -> str:
     """The source of a function in plain PyTorch, spelled the same whichever torch traced it."""
     plain = as_plain_pytorch(module)
     names: dict[fx.Node, str] = {}
