@@ -18,7 +18,7 @@ from torch import fx, nn
 from kitlib import pretrained
 from kitlib.errors import KitError, Unavailable
 from kitlib.passes import recording, trace
-from kitlib.passes.backend import AFTER_PATTERNS, BEFORE_DECOMPOSITION, BEFORE_PATTERNS
+from kitlib.passes.backend import EVERY_STAGE
 from kitlib.passes.rejection import first_rejection
 from kitlib.passes.rewrite import run_passes
 from kitlib.paths import writable_cache
@@ -142,7 +142,7 @@ def measure_pass_time(sizes: Sequence[int] = (1_000, 3_000, 10_000)) -> list[dic
         graph = _graph_full_of_hazards(size)
         nodes, start = len(graph.nodes), time.process_time()
         first_rejection(graph)
-        rewrites = run_passes((*BEFORE_DECOMPOSITION, *BEFORE_PATTERNS, *AFTER_PATTERNS), graph)
+        rewrites = run_passes(EVERY_STAGE, graph)
         rows.append(
             {"nodes": nodes, "rewrites": len(rewrites), "seconds": time.process_time() - start}
         )

@@ -31,6 +31,7 @@ from kitlib.passes.plain import as_plain_pytorch
 from kitlib.passes.promotion import promote_first
 from kitlib.passes.read_indices import wrap_read_indices
 from kitlib.passes.rejection import first_rejection
+from kitlib.passes.returned_copies import keep_returned_copies
 from kitlib.passes.returned_writes import keep_results_apart
 from kitlib.passes.rewrite import Rewrite, recording
 from kitlib.passes.runtime_dtypes import widen_for_runtime
@@ -55,6 +56,7 @@ __all__ = [
     "keep_cat_layout",
     "keep_cat_split",
     "keep_results_apart",
+    "keep_returned_copies",
     "keep_split_cat",
     "lower_bool_index",
     "lower_clamp",

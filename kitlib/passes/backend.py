@@ -19,6 +19,7 @@ from kitlib.passes.mask_reductions import widen_reductions
 from kitlib.passes.negative_index import reject_negative_index
 from kitlib.passes.promotion import promote_first
 from kitlib.passes.rejection import first_rejection
+from kitlib.passes.returned_copies import keep_returned_copies
 from kitlib.passes.returned_writes import keep_results_apart
 from kitlib.passes.rewrite import run_passes
 from kitlib.passes.shared_checks import share_index_checks
@@ -26,6 +27,8 @@ from kitlib.passes.split_cat import keep_split_cat
 
 # Dynamo's graph: the last that shows what the decompositions lose.
 BEFORE_DECOMPOSITION = (promote_first, keep_cat_layout, fit_clamp_bounds, reject_negative_index)
+# The graph of forward and backward together, before Inductor drops any copy.
+JOINT = (keep_returned_copies,)
 # Each forward and backward graph, before Inductor's own rules can fire.
 BEFORE_PATTERNS = (
     *(keep_split_cat, keep_cat_split, bytes_to_mask, copy_byte_views, widen_reductions),
@@ -33,6 +36,7 @@ BEFORE_PATTERNS = (
 )
 # The same graphs with their clones gone, as Inductor will see them when it shares memory.
 AFTER_PATTERNS = (keep_results_apart, read_before_write, separate_cat_operands)
+EVERY_STAGE = (*BEFORE_DECOMPOSITION, *JOINT, *BEFORE_PATTERNS, *AFTER_PATTERNS)
 
 
 def backend(
@@ -49,7 +53,13 @@ def backend(
         return _raising(error)
     run_passes(BEFORE_DECOMPOSITION, module)
     return inductor.compile_with(
-        module, example_inputs, mode, options, before=BEFORE_PATTERNS, after=AFTER_PATTERNS
+        module,
+        example_inputs,
+        mode,
+        options,
+        joint=JOINT,
+        before=BEFORE_PATTERNS,
+        after=AFTER_PATTERNS,
     )
 
 

@@ -28,10 +28,11 @@ def compile_with(
     mode: str | None,
     options: dict[str, Any] | None,
     *,
+    joint: Sequence[Pass],
     before: Sequence[Pass],
     after: Sequence[Pass],
 ) -> Callable[..., Any]:
-    """Compile with passes `before` and `after` Inductor's patterns, for this compile alone."""
+    """Compile with passes on the `joint` graph, and `before` and `after` Inductor's patterns."""
     settings = dict(torch._TorchCompileInductorWrapper(mode, options, None).config)
 
     def theirs(hook: str) -> list[Any]:
@@ -39,6 +40,7 @@ def compile_with(
         return list(given) if isinstance(given, list | tuple) else [given] if given else []
 
     for hook, ours in (
+        ("joint_custom_pre_pass", joint),
         ("post_grad_custom_pre_pass", before),
         ("post_grad_custom_post_pass", after),
     ):

@@ -98,14 +98,32 @@ def _copy(node: fx.Node, x: fx.Node, source: fx.Node, *_: Any) -> fx.Node:
     return node.graph.call_method("expand_as", (_to(node, source), x))
 
 
+def _unbool(number: Any) -> Any:
+    """The tracer has no rule for a Python bool where a number goes."""
+    return int(number) if isinstance(number, bool) else number
+
+
 def _fill(node: fx.Node, x: fx.Node, number: Any = 0) -> fx.Node:
-    return node.graph.call_function(torch.full_like, (x, number))
+    return node.graph.call_function(torch.full_like, (x, _unbool(number)))
 
 
 def _scalar(node: fx.Node, number: Any, *_: Any) -> fx.Node:
     like = value(node)
     options = {"dtype": like.dtype, "device": like.device}
-    return node.graph.call_function(torch.full, ([], number), options)
+    return node.graph.call_function(torch.full, ([], _unbool(number)), options)
+
+
+def _with_bits(node: fx.Node, x: fx.Node, number: Any) -> fx.Node:
+    """`x & True`, with a tensor for the bool, since `x & 1` would promote."""
+    name = str(node.target).split(".")[1].strip("_").removeprefix("bitwise_")
+    operands = (_to(node, x), _scalar(node, number))
+    kind = "logical" if value(node).dtype == torch.bool else "bitwise"
+    return node.graph.call_function(getattr(torch, f"{kind}_{name}"), operands)
+
+
+def _count_nonzero(node: fx.Node, x: fx.Node, dims: Any = None) -> fx.Node:
+    ones = _to(node, node.graph.call_method("to", (x, torch.bool)))
+    return node.graph.call_method("sum", (ones,) if dims is None or dims == [] else (ones, dims))
 
 
 def _batch_norm(node: fx.Node, *args: Any) -> fx.Node:
@@ -116,6 +134,11 @@ def _batch_norm(node: fx.Node, *args: Any) -> fx.Node:
 
 _SPECIAL: dict[Any, Callable[..., fx.Node]] = {
     aten._to_copy.default: _to,
+    **dict.fromkeys((aten.__and__.Scalar, aten.bitwise_and.Scalar), _with_bits),
+    **dict.fromkeys((aten.__or__.Scalar, aten.bitwise_or.Scalar), _with_bits),
+    **dict.fromkeys((aten.__xor__.Scalar, aten.bitwise_xor.Scalar), _with_bits),
+    aten.count_nonzero.default: _count_nonzero,
+    aten.count_nonzero.dim_IntList: _count_nonzero,
     aten.alias.default: _alias,
     aten.slice.Tensor: _slice,
     aten.index.Tensor: _index,

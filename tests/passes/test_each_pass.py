@@ -5,11 +5,11 @@ import torch
 from torch import fx
 
 from kitlib import passes
-from kitlib.passes.backend import AFTER_PATTERNS, BEFORE_DECOMPOSITION, BEFORE_PATTERNS
+from kitlib.passes.backend import EVERY_STAGE
 from kitlib.passes.onnx_export import FOR_ONNX, FOR_TRACER
 from tests.passes.oracle import fault, program
 
-EVERY_PASS = {*BEFORE_DECOMPOSITION, *BEFORE_PATTERNS, *AFTER_PATTERNS, *FOR_ONNX, *FOR_TRACER}
+EVERY_PASS = {*EVERY_STAGE, *FOR_ONNX, *FOR_TRACER}
 INPUTS = {
     "x": torch.arange(16.0).reshape(4, 4),
     "d": torch.arange(16.0, dtype=torch.float64).reshape(4, 4) / 3,
@@ -35,6 +35,7 @@ FIRES = [
     ("keep_cat_split", CAT + "return p + p, q + q", "removed"),
     ("keep_cat_split", CAT + "return p, q", "kept"),
     ("keep_cat_split", CAT + "d.add_(1); return p + q", "kept"),
+    ("keep_returned_copies", "return x.clone()[1:].clone()", "stays a copy"),
     ("promote_first", "return torch.cat([x, x, d[:0]])", "float64"),
     ("promote_first", "return x.clamp(min=d)", "float64"),
     ("keep_cat_layout", "return torch.cat([x.t()])", "contiguous"),
@@ -88,6 +89,7 @@ DECLINES = [
     ("keep_split_cat", SPLIT + "return torch.cat([*p, x], 1)"),
     ("keep_split_cat", "return torch.cat(x.split(2)[::-1])"),
     ("keep_cat_split", "return torch.cat([x, x], 1).split([2, 2], 0)"),
+    ("keep_returned_copies", "return x.clone()[1:].clone() + 1, x[1:].clone()"),
     ("promote_first", "return torch.cat([x, x]).clamp(0, 1)"),
     ("keep_cat_layout", "return torch.cat([x.t(), x]), torch.cat([x])"),
     ("separate_cat_operands", "y = torch.cat([x @ x, x]); y[i] = 0; return y"),

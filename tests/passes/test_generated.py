@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from tests.passes import generators
-from tests.passes.oracle import compile_faults, eager_error, export_faults, exported
+from tests.passes.oracle import compile_faults, eager_error, export_faults, exported, program
 
 FAMILIES = ("split_cat", "indexed_write", "masks", "bool_index", "clamp")
 ROUTES = {
@@ -73,3 +73,10 @@ def test_many(seed, family, route):
     # That exporter cannot split a dynamic dim into unequal pieces, with or without the kit.
     dynamic = seed % 2 == 1 and (family, route) != ("split_cat", "onnx-torchscript")
     assert faults(family, route, seed, 12 if dynamic else 30, dynamic) == {}
+
+
+def test_programs_that_longer_runs_have_found():
+    x, u = torch.arange(5.0), torch.tensor([1, 0], dtype=torch.uint8)
+    assert compile_faults([program("return torch.cat(x.clone().chunk(1))", x=x)]) == {}
+    bits = program("return (u != 0) & True, (u != 0) ^ True, u.min(), u.count_nonzero()", u=u)
+    assert export_faults([bits], dynamo=False) == {}
