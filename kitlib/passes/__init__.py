@@ -36,6 +36,7 @@ from kitlib.passes.returned_writes import keep_results_apart
 from kitlib.passes.rewrite import Rewrite, recording
 from kitlib.passes.runtime_dtypes import widen_for_runtime
 from kitlib.passes.shared_checks import share_index_checks
+from kitlib.passes.size_operands import size_to_tensor
 from kitlib.passes.source import plain_source
 from kitlib.passes.split_cat import keep_split_cat
 from kitlib.passes.tracing import trace
@@ -69,6 +70,7 @@ __all__ = [
     "reject_negative_index",
     "separate_cat_operands",
     "share_index_checks",
+    "size_to_tensor",
     "trace",
     "widen_for_runtime",
     "widen_index",

@@ -25,6 +25,7 @@ from kitlib.passes.read_indices import wrap_read_indices
 from kitlib.passes.rejection import first_rejection
 from kitlib.passes.rewrite import run_passes
 from kitlib.passes.runtime_dtypes import widen_for_runtime
+from kitlib.passes.size_operands import size_to_tensor
 from kitlib.passes.spelling import writes
 from kitlib.passes.view_writes import lower_view_writes
 
@@ -32,6 +33,7 @@ FOR_ONNX = (
     *(promote_first, fit_clamp_bounds, lower_clamp, bytes_to_mask, widen_reductions),
     *(widen_index, lower_bool_index, lower_int_index, widen_for_runtime),
 )
+FOR_DYNAMO = (*FOR_ONNX, size_to_tensor)
 # For a graph that goes back through the TorchScript tracer.
 FOR_TRACER = (lower_view_writes, wrap_read_indices)
 
@@ -64,7 +66,7 @@ def _with_dynamo(model: Any, args: Any, kwargs: Any, path: Any, options: dict[st
         model = capture.capture(model, args, kwargs, options.get("dynamic_shapes"))
     _raise_as_eager(model)
     with capture.functional(model) as program:
-        if run_passes(FOR_ONNX, program.graph_module):
+        if run_passes(FOR_DYNAMO, program.graph_module):
             model = program
     return torch.onnx.export(model, args, path, kwargs=kwargs, **options)
 

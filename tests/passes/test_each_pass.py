@@ -204,3 +204,12 @@ def test_is_only_mask(body, name, expected):
     each = program(body, **INPUTS)
     placeholders = passes.trace(each.fn, *each.fresh()).graph.find_nodes(op="placeholder")
     assert passes.is_only_mask(placeholders[list(INPUTS).index(name)]) is expected
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_size_to_tensor_fires_only_on_a_dynamic_size(dynamic):
+    each = program("return (i - 9) % x.shape[0]", **INPUTS)
+    graph, inputs = passes.trace(each.fn, *each.fresh(), dynamic=dynamic), each.fresh()
+    assert len(passes.size_to_tensor(graph)) == dynamic
+    assert fault(each, graph(*inputs), inputs) is None
+    assert passes.size_to_tensor(graph) == []

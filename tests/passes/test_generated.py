@@ -70,8 +70,8 @@ def test_clamps_that_eager_rejects_are_rejected():
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("seed", range(100, 100 + int(os.environ.get("KITLIB_FUZZ_SEEDS", 2))))
 def test_many(seed, family, route):
-    # That exporter cannot split a dynamic dim into unequal pieces, with or without the kit.
-    dynamic = seed % 2 == 1 and (family, route) != ("split_cat", "onnx-torchscript")
+    # Neither exporter can chunk a dynamic dim, with or without the kit.
+    dynamic = seed % 2 == 1 and (family != "split_cat" or route == "backend")
     assert faults(family, route, seed, 12 if dynamic else 30, dynamic) == {}
 
 
