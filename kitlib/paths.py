@@ -30,8 +30,24 @@ def writable_cache(*parts: str) -> Path:
         with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
             probe.write(b"\0")
     except OSError as error:
-        raise KitError(
-            f"Cannot write to the cache folder {folder}: {error.strerror}. "
-            "Mend that, or set KITLIB_HOME to another folder."
-        ) from error
+        raise unwritable(folder, error) from error
     return folder
+
+
+def unwritable(folder: Path, error: OSError) -> KitError:
+    return KitError(
+        f"Cannot write to the cache folder {folder}: {error.strerror}. "
+        "Mend that, or set KITLIB_HOME to another folder."
+    )
+
+
+def require_new(*outputs: Path | None) -> None:
+    """Refuse a path that cannot take a new file, before minutes are spent on its content."""
+    given = [path for path in outputs if path]
+    if len({path.resolve() for path in given}) < len(given):
+        raise KitError("The outputs need a file each.")
+    for path in given:
+        if os.path.lexists(path):
+            raise KitError(f"{path} exists already. Remove it, or choose another name.")
+        if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+            raise KitError(f"Cannot write {path}: its folder is missing or read-only.")

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from kitlib.errors import KitError
+from kitlib.paths import require_new
 
 
 def bench(
@@ -26,8 +27,7 @@ def bench(
     """Time the kit's kernels, or its compile backend, beside PyTorch."""
     if backend and (size or threads or plot):
         raise KitError("--size, --threads and --plot are for the kernels, not for --backend.")
-    if plot and (plot.exists() or not plot.parent.is_dir()):
-        raise KitError(f"Cannot write {plot}: it must be a new file in a folder that exists.")
+    require_new(plot)
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise KitError(f"Cannot write {plot}: a plot's name must end in .png, .svg or .pdf.")
     from kitlib import bench

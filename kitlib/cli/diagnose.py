@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from kitlib.errors import KitError
+from kitlib.paths import require_new
 
 CaseFile = Annotated[
     Path, typer.Argument(metavar="FILE", help="Python that defines fn and inputs().")
@@ -40,7 +41,7 @@ def check(
     """Compare a model under torch.compile and ONNX export with eager. Exit 1 if they differ."""
     from kitlib.diagnose import check_file, writeup
 
-    writeup.require_new(shrink, report)
+    require_new(shrink, report)
     result = check_file(file, routes=route, gradients=gradients, explain=explain, timeout=timeout)
     typer.echo(json.dumps(result.to_json(), indent=2) if as_json else result)
     if shrink or report:

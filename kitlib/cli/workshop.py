@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from kitlib.errors import KitError
+from kitlib.paths import require_new
 
 LAB_FOLDER = "kitlib-lab"
 
@@ -60,8 +60,7 @@ def grade(
     from kitlib.cli.terminal import console, progress
     from kitlib.workshop import gradebook, grading
 
-    if csv and (csv.exists() or not csv.parent.is_dir()):
-        raise KitError(f"Cannot write {csv}: it must be a new file in a folder that exists.")
+    require_new(csv)
     with progress("Marking"):
         rows = grading.grade(folder, timeout=timeout)
     console.print(gradebook.as_text(rows), soft_wrap=True)

@@ -1,6 +1,5 @@
 """Turn a failed check of a case file into a script and a bug report on disk."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,18 +10,6 @@ from kitlib.diagnose.routes import EAGER
 from kitlib.diagnose.shrinking import shrink_file
 from kitlib.diagnose.upstream import bug_report
 from kitlib.errors import KitError
-
-
-def require_new(*paths: Path | None) -> None:
-    """Refuse a path that cannot take a new file, before minutes are spent on its content."""
-    given = [path for path in paths if path]
-    if len({path.resolve() for path in given}) < len(given):
-        raise KitError("The script and the report need a file each.")
-    for path in given:
-        if os.path.lexists(path):
-            raise KitError(f"{path} exists already. Remove it, or choose another name.")
-        if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
-            raise KitError(f"Cannot write {path}: its folder is missing or read-only.")
 
 
 def write_up(

@@ -69,10 +69,7 @@ def build(source: Path) -> Path:
             if not library.exists():
                 _compile(source, library)
     except OSError as error:
-        raise KitError(
-            f"Cannot write to the cache folder {folder}: {error.strerror}. "
-            "Mend that, or set KITLIB_HOME to another folder."
-        ) from error
+        raise paths.unwritable(folder, error) from error
     return library
 
 

@@ -48,7 +48,7 @@ def install(version: str) -> None:
     log.info("Installing torch %s", version)
     # A process of its own: rattler needs an event loop, which a notebook already runs, and its
     # threads would go on linking files after an interrupt.
-    fetch = [sys.executable, "-m", "kitlib.releases.fetch", version]
+    fetch = [sys.executable, "-P", "-m", "kitlib.releases.fetch", version]
     reason = subprocess.run(fetch, stdout=subprocess.PIPE, text=True).stdout.strip()
     if not is_installed(version):
         raise KitError(
