@@ -64,7 +64,9 @@ def source_hash() -> str:
 def _identity(theirs: list[Any]) -> Any:
     known = [each.uuid() if hasattr(each, "uuid") else None for each in theirs]
     # A user's pass with no uuid must never hit the cache, so its key is one that nothing else has.
-    return source_hash(), *(uuid.uuid4().hex if each is None else each for each in known)
+    # Inductor's own key leaves out the instruction set, though the cached code depends on it.
+    ours = source_hash(), torch.backends.cpu.get_cpu_capability()
+    return *ours, *(uuid.uuid4().hex if each is None else each for each in known)
 
 
 class _GraphHook(CustomGraphPass):

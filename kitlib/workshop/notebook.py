@@ -1,5 +1,7 @@
 """What `%load_ext kitlib` adds to a notebook."""
 
+import torch
+import torch.compiler.config
 from IPython.core.interactiveshell import InteractiveShell
 
 from kitlib.releases.magic import ReleaseMagics
@@ -8,6 +10,8 @@ from kitlib.workshop.skipping import Skipper
 
 
 def load(shell: InteractiveShell) -> None:
+    # Inductor's graph cache ignores ATEN_CPU_CAPABILITY, and would serve code that cannot be built.
+    torch.compiler.config.cache_key_tag += torch.backends.cpu.get_cpu_capability()
     shell.register_magics(ReleaseMagics)
     Skipper().attach(shell)
     if hasattr(shell, "kernel"):  # a terminal cannot take back what it has shown
