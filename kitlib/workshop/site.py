@@ -8,6 +8,9 @@ from nbconvert import HTMLExporter, SlidesExporter
 
 from kitlib.workshop import pack
 
+# nbconvert leaves code in a Markdown output in the prose font.
+_STYLE = "<style>.jp-RenderedMarkdown pre { font-family: monospace !important; }</style>"
+
 
 def build(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
@@ -20,6 +23,7 @@ def build(folder: Path) -> None:
                 cell.metadata.slideshow = {"slide_type": "slide"}
         for suffix, exporter in exporters.items():
             page, _ = exporter.from_notebook_node(notebook, {"metadata": {"name": lesson.stem}})
+            page = page.replace("</head>", f"{_STYLE}</head>", 1)
             (folder / f"{lesson.stem}{suffix}").write_text(page, encoding="utf-8")
     (folder / "index.html").write_bytes((folder / f"{pack.lessons()[0].stem}.html").read_bytes())
 
