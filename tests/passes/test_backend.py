@@ -9,10 +9,10 @@ import torch
 from torch._dynamo.utils import counters
 from torch._inductor import config
 from torch._inductor.custom_graph_pass import CustomGraphPass
-from torch._inductor.fx_passes import post_grad
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from kitlib.bench.backend import message_passing
+from kitlib.bugs import split_cat
 from kitlib.passes import first_rejection, inductor, recording
 from tests.passes.oracle import case, compile_faults, eager_error, program, together
 
@@ -88,16 +88,11 @@ def test_a_users_own_pass_still_runs(hook):
     assert seen == ["option", "setting", "setting"]
 
 
-def test_order_survives_a_rule_that_ignores_it(monkeypatch):
-    rules = [rule for each in post_grad.pass_patterns for v in each.patterns.values() for rule in v]
-    (rule,) = {
-        id(r): r for r in rules if r.extra_check is post_grad.is_valid_splitwithsizes_cat
-    }.values()
-    monkeypatch.setattr(rule, "extra_check", lambda match: True)
+def test_order_survives_a_rule_that_ignores_it():
     shuffled = program(
         "a, b, c = x.split([3, 2, 3], -1); return torch.cat([b, a, c], -1)", x=torch.arange(8)
     )
-    with config.patch(fx_graph_cache=False):  # the fault must not reach a cache
+    with split_cat.reintroduced():
         assert compile_faults([shuffled], "inductor")
         assert compile_faults([shuffled]) == {}
 
@@ -125,7 +120,9 @@ def test_relatives_of_the_cases():
         "y = x.clone(); y[y[i] > 2] = 0; y[y.t() > 2] = 0; y.t()[y.t() > 1] = 3; return y",
         "return torch.cond(x.sum() > 0, lambda t: (t + 2).min(), lambda t: t.max(), [x.byte()])",
     ]
-    programs = [program(body, strides=True, x=X, v=-X, i=I) for body in bodies]
+    # On 2.16, stock Inductor transposes the strides after a masked write through a transpose.
+    loose = [body for body in bodies if "y.t()[" in body and torch.__version__ >= "2.16"]
+    programs = [program(body, strides=body not in loose, x=X, v=-X, i=I) for body in bodies]
     assert compile_faults(programs) == {}
 
 

@@ -23,6 +23,7 @@ CAT = "p, q = torch.cat([x, d], 1).split([4, 4], 1); "
 PUT = "y = x.clone(); "
 CHECK = "torch.ops.kitlib_passes.checked_index"
 
+# Values are tensors, because from 2.16 `x[i] = number` is no longer traced as index_put.
 FIRES = [
     ("keep_split_cat", SPLIT + "return torch.cat(p, 1) + 1", "removed"),
     ("keep_split_cat", "return torch.cat(x.split(2, -1), 1).sum()", "removed"),
@@ -39,8 +40,8 @@ FIRES = [
     ("promote_first", "return torch.cat([x, x, d[:0]])", "float64"),
     ("promote_first", "return x.clamp(min=d)", "float64"),
     ("keep_cat_layout", "return torch.cat([x.t()])", "contiguous"),
-    ("separate_cat_operands", "a = x @ x; y = torch.cat([a, x]); y[i] = 0; return y, a + 1", "mm"),
-    ("separate_cat_operands", "a = x @ x; y = torch.cat([a, x]); a[i] = 0; return y + 1, a", "mm"),
+    ("separate_cat_operands", "a = x @ x; y = torch.cat([a, x]); y[i] = x; return y, a + 1", "mm"),
+    ("separate_cat_operands", "a = x @ x; y = torch.cat([a, x]); a[i] = x; return y + 1, a", "mm"),
     ("separate_cat_operands", "a = x @ x; return torch.cat([a, x]), a", "mm"),
     ("read_before_write", "y = x + 1; return y.index_put((i,), y)", "stored first"),
     ("read_before_write", "x[i] = x.t() * 2; return x + 1", "stored first"),
@@ -49,7 +50,7 @@ FIRES = [
     ("read_before_write", "x.t().add_(x.flip(0)); return i + 1", "stored before"),
     (
         "keep_results_apart",
-        "x[i] = 1; y = x[:].index_put((i,), d.float()); x[i] = 2; return y",
+        "v = d.float(); x[i] = v[0]; y = x[:].index_put((i,), v); x[i] = v[1]; return y",
         "returned",
     ),
     ("reject_negative_index", "return x.index_add(1, j, x)", "negative"),
@@ -63,12 +64,12 @@ FIRES = [
     ("bytes_to_mask", "return torch.where(u.view(torch.bool), x, -x)", "!= 0"),
     ("bytes_to_mask", PUT + "y[u] = x[:3]; return y", "uint8"),
     ("copy_byte_views", "return u.view(torch.bool)[1:].sum()", "copy"),
-    ("fill_with_where", PUT + "y[:, m] = 1; return y", "where"),
+    ("fill_with_where", PUT + "y[:, m] = x[0, 1]; return y", "where"),
     ("widen_reductions", "return u.min()", "int32"),
     ("widen_reductions", "return tuple(m.min(0))", "int32"),
     ("widen_reductions", "return (u * 7).any(0)", "bool"),
     ("widen_reductions", "return (u + 9).prod(0, dtype=torch.uint8)", "int64"),
-    ("lower_bool_index", PUT + "y[m] = -1.0; return y", "masked_fill"),
+    ("lower_bool_index", PUT + "y[m] = x[0, 1]; return y", "masked_fill"),
     ("lower_bool_index", PUT + "y[:, m] = x[:, :2]; return y", "masked_scatter"),
     ("lower_bool_index", PUT + "y[m] = x[1]; return y", "where"),
     ("lower_bool_index", "return x.index_put((m,), x[:2], accumulate=True)", "where"),
