@@ -9,8 +9,8 @@ PYTEST := OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest
 # Whole files go to each worker, because a notebook's cells must run in order.
 PARALLEL := -n $(JOBS) --dist loadfile
 
-.PHONY: lab setup test test-notebooks test-lax test-history test-browser test-wheel test-models \
-	test-slow lint record record-speeds site
+.PHONY: lab setup test test-notebooks test-lax test-history test-browser test-wheel test-install \
+	test-models test-slow lint record record-speeds site
 
 lab: $(READY)
 	$(BIN)/kitlib lab $(ARGS)
@@ -32,7 +32,7 @@ test-notebooks: $(READY)
 test-lax: $(READY)
 	$(PYTEST) $(PARALLEL) --nbval-lax $(NBVAL)
 
-test-history test-browser test-wheel test-slow: test-%: $(READY)
+test-history test-browser test-wheel test-install test-slow: test-%: $(READY)
 	$(PYTEST) -m $* tests
 
 test-models: $(READY)

@@ -31,6 +31,7 @@ class Bug:
     pull_request: int
     releases: tuple[str, ...]  # those that its lesson runs
     operators: tuple[str, ...]  # the ATen operators that mark a failure as one of its family
+    only_on_masks: bool = False  # they do so only when they are given a bool or uint8 tensor
 
     @property
     def url(self) -> str:
@@ -64,6 +65,7 @@ BUGS = (
         pull_request=91755,
         releases=("2.0.0",),
         operators=("where", "masked_fill", "any", "all", "min", "max", "amin", "amax"),
+        only_on_masks=True,
     ),
     Bug(
         name="onnx_bool_index",

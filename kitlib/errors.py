@@ -1,6 +1,16 @@
 """The errors that the kit raises on purpose."""
 
+import re
+import sys
+import traceback
 from collections.abc import Iterator
+from types import ModuleType
+
+INSTALL_A_COMPILER = (
+    "Install one that knows C++20 (Debian, Ubuntu: `apt install g++`; macOS: "
+    "`xcode-select --install`; conda: `conda install cxx-compiler`), or name it in CXX."
+)
+NO_COMPILER = f"No C++ compiler was found. {INSTALL_A_COMPILER}"
 
 
 class KitError(RuntimeError):
@@ -28,5 +38,30 @@ def why_unavailable(error: BaseException | None) -> str | None:
         if isinstance(cause, ModuleNotFoundError) and (cause.name or "").split(".")[0] == "triton":
             return "This needs Triton, which is for Linux only: pip install triton"
         if type(cause).__name__ == "InvalidCxxCompiler":
-            return "torch.compile found no C++ compiler. Install g++ or clang++, or set CXX."
+            return NO_COMPILER
+        if name := _missing_private_name(cause):
+            return str(moved(name))
     return None
+
+
+def moved(what: str) -> Unavailable:
+    """The sentence for a private part of PyTorch that is not where the kit expects it."""
+    return Unavailable(f"torch {sys.modules['torch'].__version__} has moved {what}.")
+
+
+def _missing_private_name(error: BaseException) -> str | None:
+    """The private module or attribute of torch that the kit, and not its user, failed to find."""
+    if isinstance(error, ModuleNotFoundError):
+        name = error.name or ""
+    elif isinstance(error, ImportError):
+        name = f"a part of {error.name}"
+    elif isinstance(error, AttributeError) and isinstance(error.obj, ModuleType):
+        name = f"{error.obj.__name__}.{error.name}"
+    else:
+        return None
+    modules = (
+        frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__)
+    )
+    packages = [str(module).partition(".")[0] for module in modules]
+    asker = [package for package in packages if package not in ("torch", "importlib")][-1:]
+    return name if asker == ["kitlib"] and re.search(r"\btorch(\.\w+)*\._", name) else None

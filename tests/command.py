@@ -2,16 +2,31 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 KITLIB = [sys.executable, "-m", "kitlib"]
+# Permissions do not bind root, and a full disk cannot be faked, so these mount real ones.
+READ_ONLY = 'mount --bind "$0" "$0" && mount -o remount,bind,ro "$0"'
+NEARLY_FULL = 'mount -t tmpfs -o size=8k tmpfs "$0"'
+FULL = NEARLY_FULL + ' && head -c 8192 /dev/zero > "$0/filler"'
 
 
-def kitlib(*args, cwd=None, **env):
+def kitlib(*args, cwd=None, under=(), **env):
     """Run the real command in a process of its own."""
     return subprocess.run(
-        [*KITLIB, *map(str, args)],
+        [*under, *KITLIB, *map(str, args)],
         cwd=cwd,
         env=os.environ | {name: str(value) for name, value in env.items()},
         capture_output=True,
         text=True,
         timeout=900,
     )
+
+
+def mounted(folder, how):
+    """The start of a command that sees `folder` mounted so. No other process does."""
+    folder.mkdir(parents=True, exist_ok=True)
+    start = ["unshare", "--map-root-user", "--mount", "sh", "-c", f'{how} && exec "$@"', folder]
+    if subprocess.run(["env", *start, "true"], capture_output=True).returncode:
+        pytest.skip("this machine does not let a process make mounts of its own")
+    return start

@@ -18,7 +18,7 @@ LAYERS = [
     {"releases"},
     {"show", "passes"},
     {"kernels"},
-    {"catalog", "paths", "process", "recorded", "pretrained"},
+    {"catalog", "paths", "process", "recorded"},
     {"errors"},
 ]
 PACKAGE = Path(kitlib.__file__).parent

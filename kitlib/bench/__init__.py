@@ -1,6 +1,26 @@
-"""The kit's kernels, timed beside eager PyTorch, torch.compile and a plain copy."""
+"""The kit's kernels and its compile backend, timed beside PyTorch in one run."""
 
-from kitlib.bench.measure import SIZES, machine, measure_kernels
-from kitlib.bench.report import markdown, speedup, table
+from kitlib.bench.backend_time import measure_backend
+from kitlib.bench.hardware import machine
+from kitlib.bench.kernel_time import SIZES, measure_kernels
+from kitlib.bench.pass_time import measure_pass_time
+from kitlib.bench.tables import (
+    backend_table,
+    kernel_markdown,
+    kernel_table,
+    pass_time_table,
+    speedup,
+)
 
-__all__ = ["SIZES", "machine", "markdown", "measure_kernels", "speedup", "table"]
+__all__ = [
+    "SIZES",
+    "backend_table",
+    "kernel_markdown",
+    "kernel_table",
+    "machine",
+    "measure_backend",
+    "measure_kernels",
+    "measure_pass_time",
+    "pass_time_table",
+    "speedup",
+]

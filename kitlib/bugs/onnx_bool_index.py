@@ -8,7 +8,7 @@ import torch
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidGraph
 
 from kitlib import kernels, passes, releases
-from kitlib.bugs.story import Reproduction, on_each_backend
+from kitlib.bugs.story import NEVER_FIRED, Reproduction, on_each_backend
 from kitlib.catalog import Label
 
 EXPORT = """
@@ -42,7 +42,7 @@ def _outcome(exported: releases.Result, x: torch.Tensor) -> str:
 def reproduce() -> Reproduction:
     x = torch.arange(6.0)
     graph = passes.trace(forward, x)
-    passes.lower_bool_index(graph)
+    rewrites = passes.lower_bool_index(graph)
     old = releases.replay_or_run("1.7.1", f"import torch\n{inspect.getsource(forward)}{EXPORT}")
     cured = releases.replay_or_run("1.7.1", passes.plain_source(graph) + EXPORT)
     return Reproduction(
@@ -53,7 +53,9 @@ def reproduce() -> Reproduction:
         wrong=_outcome(old, x),
         documented="Type 'tensor(bool)' of input parameter",
         fixed={
-            f"lower_bool_index pass, {cured.origin}": _outcome(cured, x),
+            f"lower_bool_index pass, {cured.origin}": _outcome(cured, x)
+            if rewrites
+            else NEVER_FIRED,
             **on_each_backend(kernels.masked_scatter, x, x > 2, torch.full((3,), -1.0)),
         },
     )

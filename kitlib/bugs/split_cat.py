@@ -10,7 +10,7 @@ import torch
 
 from kitlib import kernels, passes
 from kitlib.bugs import inductor
-from kitlib.bugs.story import Reproduction, on_each_backend
+from kitlib.bugs.story import NEVER_FIRED, Reproduction, on_each_backend
 from kitlib.catalog import Label
 
 aten = torch.ops.aten
@@ -60,7 +60,7 @@ def reproduce() -> Reproduction:
         wrong=str(wrong.tolist()),
         documented=str(x.tolist()),
         fixed={
-            "keep_split_cat pass": str(cured.tolist()) if rewrites else "the pass never fired",
+            "keep_split_cat pass": str(cured.tolist()) if rewrites else NEVER_FIRED,
             **on_each_backend(kernels.split_cat, x, [3, 2, 3], [1, 0, 2]),
         },
     )

@@ -9,6 +9,8 @@ import torch
 
 from kitlib.catalog import Label
 
+NEVER_FIRED = "the pass never fired"  # in place of a result that would prove nothing
+
 
 @dataclass(frozen=True)
 class Reproduction:

@@ -1,11 +1,12 @@
 """The `kitlib` command. Argument handling only: each command imports its work when it runs."""
 
+import signal
 import sys
 
 import typer
 
 from kitlib.cli import bench, diagnose, releases, repro, workshop
-from kitlib.errors import KitError
+from kitlib.errors import KitError, why_unavailable
 
 app = typer.Typer(
     help="Learn PyTorch's internals through five real bugs.",
@@ -31,6 +32,13 @@ app.add_typer(releases.app, name="releases")
 def main() -> None:
     try:
         app(prog_name="kitlib")
-    except KitError as error:
-        print(f"kitlib: {error}", file=sys.stderr)
+    except SystemExit as stop:
+        if stop.code == 128 + signal.SIGINT:  # how Typer ends on Ctrl-C, without a word
+            print("\nkitlib: interrupted.", file=sys.stderr)
+        raise
+    except Exception as error:
+        reason = str(error) if isinstance(error, KitError | OSError) else why_unavailable(error)
+        if reason is None:
+            raise
+        print(f"kitlib: {reason}", file=sys.stderr)
         sys.exit(2)

@@ -34,17 +34,15 @@ def bench(
     from kitlib.cli.terminal import console, progress
 
     if backend:
-        from kitlib.bench import backend as timed
-
         with progress("Timing the backend"):
-            models = timed.measure_backend(names or tuple(timed.MODELS))
-            growth = timed.measure_pass_time()
-        console.print(timed.backend_table(models), timed.pass_time_table(growth))
+            models = bench.measure_backend(names)
+            growth = bench.measure_pass_time()
+        console.print(bench.backend_table(models), bench.pass_time_table(growth))
         return
     with progress("Timing the kernels"):
         rows = bench.measure_kernels(names, size or bench.SIZES, threads=threads)
     machine = bench.machine() | {"threads": rows[0]["threads"]}
-    console.print(bench.table(rows))
+    console.print(bench.kernel_table(rows))
     console.print(", ".join(f"{name}: {value}" for name, value in machine.items() if value))
     if plot:
         from kitlib.workshop import speeds

@@ -65,7 +65,7 @@ def bisect(
     timeout: Annotated[float, typer.Option(min=1, help="Seconds for each release.")] = 600,
     as_json: AsJson = False,
 ) -> None:
-    """Run a case on real PyTorch releases, and find where its verdict changed."""
+    """Find the PyTorch release where a case's verdict changed."""
     if every and releases is not None:
         raise KitError("Give --releases or --all, not both.")
     from kitlib import diagnose

@@ -15,7 +15,7 @@ def repro(
     """Reproduce each bug, and show that its fixes are right."""
     from kitlib import bugs, catalog
     from kitlib.cli.terminal import progress
-    from kitlib.errors import Unavailable
+    from kitlib.errors import why_unavailable
 
     chosen = [catalog.find(name) for name in names] if names else catalog.BUGS
     if live:
@@ -26,7 +26,9 @@ def repro(
         try:
             with progress("Reproducing"):
                 story = getattr(bugs, bug.name).reproduce()
-        except Unavailable as reason:
+        except Exception as error:
+            if not (reason := why_unavailable(error)):
+                raise
             typer.echo(f"  not run   {reason}\n")
             continue
         typer.echo(f"{story}\n")

@@ -22,7 +22,7 @@ def lab(
         ),
     ] = None,
 ) -> None:
-    """Copy the notebooks into a working folder, and open it in JupyterLab."""
+    """Open your own copy of the notebooks in JupyterLab."""
     from kitlib.workshop import lab
 
     jupyter_args = list(words or [])
@@ -71,7 +71,7 @@ def grade(
 def doctor(
     warm: Annotated[bool, typer.Option("--warm", help="Also build every cache.")] = False,
 ) -> None:
-    """Try everything that the lessons need, and say how to mend what fails."""
+    """Try what the lessons need, and say how to mend what fails."""
     from kitlib.cli.terminal import progress
     from kitlib.workshop import doctor
 

@@ -6,11 +6,11 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from kitlib import releases as store
-from kitlib.diagnose import cases, on_release
+from kitlib.diagnose import cases, release_case
 from kitlib.diagnose.timeline import Timeline
 from kitlib.diagnose.verdicts import Finding
 from kitlib.errors import KitError
+from kitlib.releases import pins, runner, store
 
 
 def bisect(
@@ -20,8 +20,8 @@ def bisect(
     route: str | None = None,
     releases: Sequence[str] | None = None,
     yes: bool = False,
-    timeout: float = on_release.TIMEOUT,
-    run: Callable[..., store.Result] | None = None,
+    timeout: float = release_case.TIMEOUT,
+    run: Callable[..., runner.Result] | None = None,
 ) -> Timeline:
     """Run a case file, or its `source`, on exactly `releases`, or else halve between all of them.
 
@@ -31,14 +31,14 @@ def bisect(
     if (case is None) == (source is None):
         raise KitError("Give bisect either a case file or its source.")
     text = source if source is not None else cases.read(Path(case or ""))
-    trial = on_release.Trial(text, route, str(case or "the case"))
-    known = store.known()
-    if unknown := [version for version in releases or () if version not in known]:
-        raise KitError(f"The kit has no release {unknown[0]!r}. It has: {', '.join(known)}.")
+    subject = release_case.ReleaseCase(text, route, str(case or "the case"))
+    known = pins.known()
+    for version in releases or ():
+        pins.require_known(version)
     if releases is not None and not releases:
         raise KitError("The list of releases is empty.")
     chosen = [version for version in known if releases is None or version in releases]
-    able = [version for version in chosen if not trial.lacking(version)]
+    able = [version for version in chosen if not subject.lacking(version)]
     most = len(able) if releases else 2 + math.ceil(math.log2(max(len(able) - 1, 1)))
     downloads = _Downloads(able, most, yes)
     findings: dict[str, Finding] = {}
@@ -47,7 +47,7 @@ def bisect(
         if version not in findings:
             if run is None and version in able:
                 downloads.ensure(version)
-            findings[version] = trial.on(version, run or store.run, timeout)
+            findings[version] = subject.on(version, run or runner.run, timeout)
         return findings[version].verdict
 
     if releases is None:
@@ -56,7 +56,7 @@ def bisect(
         if releases or version not in able:
             test(version)
     ordered = {version: findings[version] for version in known if version in findings}
-    return Timeline(trial.route, ordered, tuple(known))
+    return Timeline(subject.route, ordered, tuple(known))
 
 
 def halve(versions: Sequence[str], test: Callable[[str], str]) -> None:

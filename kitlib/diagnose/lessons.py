@@ -11,8 +11,6 @@ from kitlib.diagnose import private
 from kitlib.diagnose.portable.calls import Call
 from kitlib.diagnose.portable.outcomes import observe
 
-_MASK_FAMILIES = {"mask_load"}  # `min` or `where` belongs to these only on a mask
-
 
 def related(call: Call, *, exported: bool, stage: str = "") -> tuple[Bug, ...]:
     """The lessons on operators that the call runs, narrowed by the stage that is wrong."""
@@ -24,7 +22,7 @@ def related(call: Call, *, exported: bool, stage: str = "") -> tuple[Bug, ...]:
             bug
             for bug in BUGS
             if operator in bug.operators
-            and (on_mask or bug.name not in _MASK_FAMILIES)
+            and (on_mask or not bug.only_on_masks)
             and (exported or bug.layer != "export")
         ]
         for bug in [bug for bug in owners if bug.layer == "export"] or owners:

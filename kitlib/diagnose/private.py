@@ -9,16 +9,16 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves as tree_leaves
 from torch.utils._pytree import tree_map as tree_map
 
-from kitlib.errors import Unavailable
+from kitlib.errors import moved
 
 
 @contextlib.contextmanager
 def hook(what: str) -> Iterator[None]:
-    """Around a look-up of private API, so that its moving is one sentence."""
+    """Around a look-up of private API, so that its moving raises `Unavailable`."""
     try:
         yield
     except (ImportError, AttributeError) as error:
-        raise Unavailable(f"torch {torch.__version__} has moved {what}.") from error
+        raise moved(what) from error
 
 
 @contextlib.contextmanager

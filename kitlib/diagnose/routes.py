@@ -12,7 +12,7 @@ from kitlib.diagnose import onnx_runtime, private
 from kitlib.diagnose.portable.exporting import export, flat_inputs
 from kitlib.diagnose.portable.outcomes import Outcome, describe, observe
 from kitlib.diagnose.reference import Reference
-from kitlib.errors import KitError, Unavailable
+from kitlib.errors import NO_COMPILER, KitError, Unavailable
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Compiled:
             if not outcome.raised and not graphs_captured():
                 raise Unavailable("torch.compile captured no graph, so it all ran in eager")
         if outcome.raised and "InvalidCxxCompiler" in outcome.raised:
-            raise Unavailable("Inductor needs a C++ compiler. Install g++ or clang, or set CXX")
+            raise Unavailable(NO_COMPILER)
         return outcome
 
     def with_kit(self) -> "Compiled":

@@ -11,6 +11,7 @@ import logging
 import os
 import platform
 import shutil
+import signal
 import subprocess
 import tempfile
 import time
@@ -104,6 +105,11 @@ def _explain(source: Path, result: subprocess.CompletedProcess[str]) -> Exceptio
     for code in (errno.ENOSPC, errno.EDQUOT):
         if os.strerror(code) in result.stdout:
             return OSError(code, os.strerror(code))
+    if result.returncode < 0:
+        return KitError(
+            f"The build of {source.name} was stopped ({signal.strsignal(-result.returncode)}). "
+            "Nothing of it is kept, so try again."
+        )
     lines = result.stdout.splitlines()
     errors = "\n".join(([line for line in lines if "error" in line] or lines)[:10])
     return Unavailable(

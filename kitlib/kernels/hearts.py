@@ -5,7 +5,7 @@ import textwrap
 from pathlib import Path
 
 from kitlib.errors import KitError
-from kitlib.kernels.registry import BACKENDS, OPERATORS
+from kitlib.kernels.registry import BACKENDS, require_known
 
 _SUFFIXES = {"cpp": ".cpp", "triton": ".py"}
 # Between `heart: begin` and `heart: end`, or `heart NAME: begin` and its end, in comments.
@@ -14,8 +14,7 @@ _MARKED = re.compile(r"(?://|#) heart ?(\w*): begin\n(.*?)\n\s*(?://|#) heart ?\
 
 def source_file(op: str, backend: str) -> Path:
     """The file that holds this operator's kernel for this backend."""
-    if op not in OPERATORS:
-        raise KitError(f"No kernel is called {op!r}. Choose from: {', '.join(OPERATORS)}.")
+    require_known(op)
     if backend not in BACKENDS:
         raise KitError(f"No backend is called {backend!r}. Choose from: {', '.join(BACKENDS)}.")
     return Path(__file__).parent / backend / f"{op}{_SUFFIXES[backend]}"

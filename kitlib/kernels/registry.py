@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
+from kitlib.errors import KitError
 from kitlib.kernels import build
 
 OPERATORS = ("clamp", "index_add", "where", "masked_fill", "masked_scatter", "split_cat")
@@ -24,6 +25,11 @@ _LIBRARIES = {
 }
 
 Overloads = dict[str, Any]  # From a backend's name to its torch.ops overload.
+
+
+def require_known(operator: str) -> None:
+    if operator not in OPERATORS:
+        raise KitError(f"No kernel is called {operator!r}. Choose from: {', '.join(OPERATORS)}.")
 
 
 def define(

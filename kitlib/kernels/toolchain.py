@@ -9,12 +9,7 @@ from pathlib import Path
 
 import torch
 
-from kitlib.errors import Unavailable
-
-_HOW_TO_INSTALL = (
-    "Install one that knows C++20 (Debian, Ubuntu: `apt install g++`; macOS: "
-    "`xcode-select --install`; conda: `conda install cxx-compiler`), or name it in CXX."
-)
+from kitlib.errors import INSTALL_A_COMPILER, NO_COMPILER, Unavailable
 
 
 def compiler() -> str:
@@ -29,7 +24,7 @@ def compiler_version() -> str:
         answer = subprocess.run(words, capture_output=True, check=True, errors="replace")
     except (OSError, subprocess.CalledProcessError) as error:
         raise Unavailable(
-            f"The C++ compiler does not run: `{shlex.join(words)}` failed. {_HOW_TO_INSTALL}"
+            f"The C++ compiler does not run: `{shlex.join(words)}` failed. {INSTALL_A_COMPILER}"
         ) from error
     return answer.stdout.partition("\n")[0]
 
@@ -74,8 +69,10 @@ def _invocation() -> list[str]:
         program, *arguments = [named] if shutil.which(named) else named.split()
         if found := shutil.which(program):
             return [found, *arguments]
-        raise Unavailable(f"CXX is {named!r}, but there is no such C++ compiler. {_HOW_TO_INSTALL}")
+        raise Unavailable(
+            f"CXX is {named!r}, but there is no such C++ compiler. {INSTALL_A_COMPILER}"
+        )
     for program in ("c++", "g++", "clang++"):
         if found := shutil.which(program):
             return [found]
-    raise Unavailable(f"No C++ compiler was found. {_HOW_TO_INSTALL}")
+    raise Unavailable(NO_COMPILER)

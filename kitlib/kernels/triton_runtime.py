@@ -2,7 +2,7 @@
 
 Triton's own switch, TRITON_INTERPRET, is read as each `@triton.jit` is applied, to Triton's own
 `tl.cumsum` too, and then holds for the whole process. So the interpreter is entered by hand here,
-for one launch at a time. This is the only module that touches its private parts.
+for one launch at a time.
 """
 
 import threading

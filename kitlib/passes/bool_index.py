@@ -111,6 +111,8 @@ class MaskedPut:
 
 def _constant(node: fx.Node) -> Any:
     """The Python number that was written in `x[mask] = number`, or None."""
+    if is_call(node, aten.scalar_tensor) and isinstance(node.args[0], int | float):
+        return node.args[0]
     source = node.args[0] if is_call(node, aten.lift_fresh_copy) else None
     if isinstance(source, fx.Node) and source.op == "get_attr":
         tensor = getattr(node.graph.owning_module, str(source.target), None)

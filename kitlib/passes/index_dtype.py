@@ -4,10 +4,12 @@ ONNX's ScatterND takes only int64, as index_put did before PyTorch 2.0. Every in
 the cast is always sound. bool and uint8 indices are masks, not positions, and are never widened.
 """
 
+from functools import partial
+
 import torch
 from torch import fx
 
-from kitlib.passes.nodes import Emitter, arguments, aten, calls, set_argument, value
+from kitlib.passes.nodes import Emitter, arguments, aten, calls, map_argument, value
 from kitlib.passes.rewrite import Changes, graph_pass
 
 _INDEXED = (
@@ -22,12 +24,9 @@ def widen_index(graph: fx.Graph) -> Changes:
     """Cast the int32 indices of index_put, index_add and their kin to int64."""
     for node in calls(graph, *_INDEXED):
         name = "indices" if "indices" in arguments(node) else "index"
-        old = arguments(node)[name]
-        new = fx.node.map_arg(old, lambda index, node=node: _widened(index, node))  # type: ignore[misc]
-        if new != old:
-            set_argument(node, name, new)
+        if map_argument(node, name, partial(_widened, Emitter(node))):
             yield node, "int32 index cast to int64"
 
 
-def _widened(index: fx.Node, user: fx.Node) -> fx.Node:
-    return Emitter(user).cast(index, torch.int64) if value(index).dtype == torch.int32 else index
+def _widened(emit: Emitter, index: fx.Node) -> fx.Node:
+    return emit.cast(index, torch.int64) if value(index).dtype == torch.int32 else index

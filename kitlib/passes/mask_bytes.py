@@ -5,6 +5,8 @@ and ONNX takes only bool as a mask. Where bytes are only ever a mask, `bytes != 
 Where they may be read back as numbers it is not, and `copy_byte_views` takes over.
 """
 
+from functools import partial
+
 import torch
 from torch import fx
 
@@ -16,8 +18,8 @@ from kitlib.passes.nodes import (
     arguments,
     aten,
     calls,
+    map_argument,
     replace,
-    set_argument,
     value,
 )
 from kitlib.passes.rewrite import Changes, graph_pass
@@ -35,12 +37,9 @@ def bytes_to_mask(graph: fx.Graph) -> Changes:
 
     for node in calls(graph, aten.where.self, aten.index.Tensor, *INDEX_PUTS):
         name = "indices" if "indices" in arguments(node) else "condition"
-        old = arguments(node)[name]
-        new = fx.node.map_arg(old, lambda mask, node=node: _as_bool(mask, node))  # type: ignore[misc]
-        if new != old:
-            set_argument(node, name, new)
+        if map_argument(node, name, partial(_as_bool, Emitter(node))):
             yield node, "uint8 mask compared with 0"
 
 
-def _as_bool(mask: fx.Node, user: fx.Node) -> fx.Node:
-    return Emitter(user)(aten.ne.Scalar, mask, 0) if value(mask).dtype == torch.uint8 else mask
+def _as_bool(emit: Emitter, mask: fx.Node) -> fx.Node:
+    return emit(aten.ne.Scalar, mask, 0) if value(mask).dtype == torch.uint8 else mask

@@ -1,7 +1,7 @@
 """Reading and editing the nodes of an FX graph."""
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -17,6 +17,11 @@ prims = torch.ops.prims
 MASK_DTYPES = (torch.bool, torch.uint8)
 INDEX_PUTS = (aten.index_put, aten._unsafe_index_put)
 Size = int | fx.Node
+
+_LEFTOVERS = (
+    *(operator.getitem, aten.split, aten.split_with_sizes, aten.cat),
+    *(aten.lift_fresh_copy, aten.scalar_tensor),
+)
 
 # Where a node came from. Exporters and the partitioner expect these on new nodes too.
 _PROVENANCE = ("stack_trace", "nn_module_stack", "source_fn_stack", "torch_fn", "custom")
@@ -81,6 +86,14 @@ def set_argument(node: fx.Node, name: str, new: Any) -> None:
         node.update_kwarg(name, new)
 
 
+def map_argument(node: fx.Node, name: str, change: Callable[[fx.Node], fx.Node]) -> bool:
+    """Apply `change` to the tensor, or each tensor, of one argument. False if nothing changed."""
+    old = arguments(node)[name]
+    if (new := fx.node.map_arg(old, change)) != old:
+        set_argument(node, name, new)
+    return new != old
+
+
 def surely_equal(a: Any, b: Any) -> bool:
     """Whether two sizes or shapes are equal for every input. Adds no guard to a dynamic graph."""
     if isinstance(a, Sequence):
@@ -97,7 +110,7 @@ def is_mask(index: Any) -> bool:
 
 
 def replace(old: fx.Node, new: fx.Node) -> None:
-    """Put `new` in the place of `old`, and drop the pieces and splits that only `old` used."""
+    """Put `new` in the place of `old`, and drop the leftovers that only `old` used."""
     old.replace_all_uses_with(new)
     unused = [old]
     while unused:
@@ -105,9 +118,6 @@ def replace(old: fx.Node, new: fx.Node) -> None:
         operands = node.all_input_nodes
         node.graph.erase_node(node)
         unused += [n for n in operands if not n.users and n is not new and is_call(n, *_LEFTOVERS)]
-
-
-_LEFTOVERS = (operator.getitem, aten.split, aten.split_with_sizes, aten.cat, aten.lift_fresh_copy)
 
 
 class Emitter:

@@ -30,10 +30,14 @@ def known() -> list[str]:
     return sorted(versions, key=lambda version: [int(part) for part in version.split(".")])
 
 
-@cache
-def by_platform(version: str) -> dict[str, list[Package]]:
+def require_known(version: str) -> None:
     if version not in known():
         raise KitError(f"The kit has no release {version!r}. It has: {', '.join(known())}.")
+
+
+@cache
+def by_platform(version: str) -> dict[str, list[Package]]:
+    require_known(version)
     listed = json.loads((FOLDER / f"{version}.json").read_text(encoding="utf-8"))
     return {
         platform: [Package(*pin.split(" "), size) for pin, size in sizes.items()]  # type: ignore[call-arg]

@@ -1,6 +1,7 @@
 """Install and remove releases in the user's cache folder."""
 
 import logging
+import os
 import shutil
 import subprocess
 import sys
@@ -26,7 +27,7 @@ def stamp(version: str) -> Path:
 
 
 def is_installed(version: str) -> bool:
-    return stamp(version).exists()
+    return os.access(stamp(version), os.F_OK)  # Path.exists raises in a folder we may not read
 
 
 def _installed_packages() -> set[pins.Package]:

@@ -9,6 +9,8 @@ from html import escape
 from typing import Any
 
 MAX_CHARACTERS = 6000  # of one panel
+# JupyterLab's own style would break a line in the middle of a word.
+_WRAP = "white-space:pre-wrap;word-break:normal;overflow-wrap:anywhere"
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,7 @@ class Panels:
         panels = "".join(
             '<div style="flex:1 1 19em;min-width:0;border:1px solid #8888;border-radius:4px">'
             f'<div style="padding:3px 8px;background:#8882"><b>{escape(heading)}</b></div>'
-            '<pre style="margin:0;padding:6px 8px;white-space:pre-wrap;overflow-wrap:anywhere">'
-            f"{escape(_cut(text))}</pre></div>"
+            f'<pre style="margin:0;padding:6px 8px;{_WRAP}">{escape(_cut(text))}</pre></div>'
             for heading, text in self.texts.items()
         )
         return f'<div style="display:flex;flex-wrap:wrap;gap:8px">{panels}</div>'

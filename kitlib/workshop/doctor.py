@@ -10,7 +10,8 @@ from pathlib import Path
 import torch
 
 from kitlib import kernels
-from kitlib.errors import KitError, why_unavailable
+from kitlib.diagnose.private import fresh_compile
+from kitlib.errors import INSTALL_A_COMPILER, KitError, why_unavailable
 from kitlib.workshop import pack
 from kitlib.workshop.execute import execute
 
@@ -69,6 +70,11 @@ def _cpp() -> None:
     _kernel("cpp")
 
 
+def _compile() -> None:
+    with fresh_compile():  # a cached graph may be for another instruction set
+        _expect_clipped(torch.compile(_Clipped(), fullgraph=True))
+
+
 def _onnx() -> None:
     from kitlib.bugs.onnx_bool_index import run_onnx
 
@@ -85,11 +91,11 @@ def _run_lessons() -> None:
 
 
 PROBES = (
-    Probe("C++ build", _cpp, "Install g++ 10 or later, or name another compiler in CXX."),
+    Probe("C++ build", _cpp, INSTALL_A_COMPILER),
     Probe("Triton kernel", lambda: _kernel("triton"), "Install the Triton that this torch wants."),
     Probe(
         "torch.compile",
-        lambda: _expect_clipped(torch.compile(_Clipped(), fullgraph=True)),
+        _compile,
         "Inductor needs a C++ compiler with OpenMP, and Python's headers (Debian: python3-dev).",
     ),
     Probe("ONNX round trip", _onnx, "Run: pip install --upgrade onnx onnxscript onnxruntime"),

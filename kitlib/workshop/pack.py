@@ -94,8 +94,10 @@ def _create(path: Path, text: str) -> bool:
         with path.open("x", encoding="utf-8") as file:
             created = True
             file.write(text)
-    except OSError as error:
+    except (OSError, KeyboardInterrupt) as error:
         if created:  # half a notebook would be kept for ever as the learner's own
             path.unlink()
+        if isinstance(error, KeyboardInterrupt):
+            raise
         raise KitError(f"Cannot write {path}: {error.strerror}.") from error
     return True

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kitlib import bench, paths, recorded, show
-from kitlib.errors import KitError
+from kitlib.kernels.registry import OPERATORS, require_known
 
 RECORDING = paths.DATA / "speeds.json"
 ELEMENTS = 4_000_000
@@ -15,13 +15,14 @@ _BARS = {"eager": "eager", "compile": "torch.compile", "copy": "a plain copy", "
 
 
 def speed(*operators: str, live: bool = False) -> show.Picture:
-    """Plot these kernels beside PyTorch, on four million float32 elements."""
+    """Plot these kernels, or all, beside PyTorch, on four million float32 elements."""
+    operators = operators or OPERATORS
+    for operator in operators:
+        require_known(operator)
     if live:
         return plot(bench.measure_kernels(operators, [ELEMENTS]), bench.machine(), "Measured")
     recording = recorded.read(RECORDING)
     rows = [r for r in recording["rows"] if r["kernel"] in operators and r["elements"] == ELEMENTS]
-    if not rows:
-        raise KitError(f"No kernel is called {' or '.join(map(repr, operators)) or 'nothing'}.")
     return plot(rows, recording["machine"], "Recorded")
 
 
@@ -45,4 +46,4 @@ def plot(rows: Sequence[Mapping[str, Any]], machine: Mapping[str, Any], how: str
 if __name__ == "__main__":
     measured = bench.measure_kernels(seconds=1.0)
     recorded.write(RECORDING, {"machine": bench.machine(), "rows": measured})
-    print(bench.markdown(measured))
+    print(bench.kernel_markdown(measured))

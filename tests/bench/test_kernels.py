@@ -7,7 +7,7 @@ import torch
 from rich.console import Console
 
 from kitlib import bench, kernels
-from kitlib.bench import measure
+from kitlib.bench import kernel_time
 from kitlib.bench.workloads import Workload
 from kitlib.errors import KitError
 
@@ -37,13 +37,13 @@ def test_torch_compile_is_measured_too():
 
 
 def test_peak_memory_counts_scratch_that_is_freed_before_the_call_returns():
-    peak = measure._peak_bytes(lambda: torch.empty(1000).new_empty(10), torch.device("cpu"))
+    peak = kernel_time._peak_bytes(lambda: torch.empty(1000).new_empty(10), torch.device("cpu"))
     assert peak == 4040
 
 
 def test_a_wrong_kernel_is_not_timed(monkeypatch):
     wrong = Workload("where", "", lambda n, _: (torch.ones(n),), torch.neg, torch.clone)
-    monkeypatch.setattr(measure, "WORKLOADS", [wrong])
+    monkeypatch.setattr(kernel_time, "WORKLOADS", [wrong])
     before = torch.get_num_threads()
     with pytest.raises(AssertionError, match="not close"):
         bench.measure_kernels(sizes=[1024], threads=before + 1, with_compile=False)
@@ -66,9 +66,9 @@ def test_bad_requests_are_refused(options, message):
 
 def test_tables_give_the_speedup_over_the_faster_peer():
     line = "| where, half true | 4M | 2 ms | 12 ms | 8 ms | 1 ms | 4.0x | 16 MB |"
-    assert bench.markdown([ROW]).splitlines()[-1] == line
+    assert bench.kernel_markdown([ROW]).splitlines()[-1] == line
     console = Console(width=80, record=True)
-    console.print(bench.table([ROW]))
+    console.print(bench.kernel_table([ROW]))
     assert "4.0x" in console.export_text()
 
 

@@ -20,7 +20,7 @@ CLAMP = CASES / "clamp_promotes_to_bound.py"
 
 @pytest.fixture
 def lessons_only(monkeypatch):
-    monkeypatch.setattr(releases, "known", lambda: LESSONS)
+    monkeypatch.setattr(releases.pins, "known", lambda: LESSONS)
 
 
 @pytest.fixture
@@ -143,10 +143,10 @@ def test_it_states_the_download_and_asks_first(
     answer, yes, installs, imitation, monkeypatch, capsys
 ):
     installed = ["1.9.0"]
-    monkeypatch.setattr(releases, "is_installed", installed.__contains__)
-    monkeypatch.setattr(releases, "install", installed.append)
-    monkeypatch.setattr(releases, "download_size", lambda versions: 300e6 * len(versions))
-    monkeypatch.setattr(releases, "run", imitation)
+    monkeypatch.setattr(releases.store, "is_installed", installed.__contains__)
+    monkeypatch.setattr(releases.store, "install", installed.append)
+    monkeypatch.setattr(releases.store, "download_size", lambda versions: 300e6 * len(versions))
+    monkeypatch.setattr(releases.runner, "run", imitation)
     monkeypatch.setattr(sys, "stdin", io.StringIO(answer))
     wanted = ["1.9.0", "1.11.0", "1.12.0"]
     if installs:

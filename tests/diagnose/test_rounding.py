@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from kitlib import pretrained
+from kitlib.bench.models import distilgpt2, resnet18
 from kitlib.diagnose import check
 from tests.diagnose.models import miscompiled
 
@@ -86,7 +86,7 @@ def test_large_integers_are_compared_exactly():
 
 @pytest.mark.models
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
-@pytest.mark.parametrize("load", [pretrained.distilgpt2, pretrained.resnet18])
+@pytest.mark.parametrize("load", [distilgpt2, resnet18])
 def test_real_models_raise_no_false_alarm(load, dtype):
     logits, (x,) = load()
     # The model itself, for its nested output and, in distilgpt2, its cache of keys and values.

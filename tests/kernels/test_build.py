@@ -4,6 +4,7 @@ import ctypes
 import logging
 import multiprocessing
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -13,8 +14,10 @@ from pathlib import Path
 import pytest
 import torch
 
+from kitlib import paths
 from kitlib.errors import KitError, Unavailable
 from kitlib.kernels import build, toolchain
+from tests.command import NEARLY_FULL, READ_ONLY, mounted
 
 FORK = multiprocessing.get_context("fork")  # A fresh interpreter would import torch again.
 ANSWER = 'extern "C" __attribute__((visibility("default"))) int answer() { return 42; }'
@@ -97,13 +100,18 @@ def test_an_interrupted_build_does_not_stop_the_next(how, source, before_compili
     assert {file.suffix for file in library.parent.iterdir()} <= {".so", ".lock"}
 
 
-def test_a_warm_cache_is_only_read(source, monkeypatch):
+def build_on(disk, source):
+    """What a build prints when the cache folder is mounted as `disk`."""
+    script = "import pathlib, sys; from kitlib.kernels import build; "
+    script += "print(build.build(pathlib.Path(sys.argv[1])))"
+    command = [*mounted(paths.home(), disk), sys.executable, "-c", script, source]
+    done = subprocess.run(command, capture_output=True, text=True)
+    return (done.stdout or done.stderr).splitlines()[-1]
+
+
+def test_a_warm_cache_may_be_read_only(source):
     library = build.build(source)
-    # Permissions do not bind root, so take away the two ways of writing instead.
-    monkeypatch.delattr(build, "FileLock")
-    monkeypatch.delattr(build.paths, "writable_cache")
-    assert build.build(source) == library
-    assert answer(source) == 42
+    assert build_on(READ_ONLY, source) == str(library)
 
 
 def test_a_cache_that_cannot_be_written(source, monkeypatch):
@@ -112,11 +120,14 @@ def test_a_cache_that_cannot_be_written(source, monkeypatch):
         build.build(source)
 
 
-def test_a_disk_that_fills_during_the_build(source, before_compiling):
-    before_compiling("echo 'ld: final link failed: No space left on device' >&2; exit 1")
-    with pytest.raises(KitError, match=r"Cannot write to the cache folder.*No space left"):
+def test_a_disk_that_fills_during_the_build(source):
+    assert re.search("Cannot write to the cache folder.*No space", build_on(NEARLY_FULL, source))
+
+
+def test_a_killed_compiler_is_not_called_too_old(source, before_compiling):
+    before_compiling("kill -9 $$")
+    with pytest.raises(KitError, match=r"was stopped \(Killed\).*try again"):
         build.build(source)
-    assert not build.library_path(source).exists()
 
 
 def test_a_compile_error_is_shown(source):

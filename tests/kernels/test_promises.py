@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 import torch
+from kitlib.bench.measure import _peak_bytes
 from torch.autograd import forward_ad
 
 from kitlib import kernels
-from kitlib.bench.measure import _peak_bytes
 from tests.kernels.reference import SAMPLES, call, sample
 
 pytestmark = pytest.mark.usefixtures("device")

@@ -23,7 +23,6 @@ CAT = "p, q = torch.cat([x, d], 1).split([4, 4], 1); "
 PUT = "y = x.clone(); "
 CHECK = "torch.ops.kitlib_passes.checked_index"
 
-# Values are tensors, because from 2.16 `x[i] = number` is no longer traced as index_put.
 FIRES = [
     ("keep_split_cat", SPLIT + "return torch.cat(p, 1) + 1", "removed"),
     ("keep_split_cat", "return torch.cat(x.split(2, -1), 1).sum()", "removed"),
@@ -70,6 +69,8 @@ FIRES = [
     ("widen_reductions", "return (u * 7).any(0)", "bool"),
     ("widen_reductions", "return (u + 9).prod(0, dtype=torch.uint8)", "int64"),
     ("lower_bool_index", PUT + "y[m] = x[0, 1]; return y", "masked_fill"),
+    ("lower_bool_index", PUT + "y[x > 2] = -1.5; return y", "masked_fill"),
+    ("lower_bool_index", "y = i.clone(); y[m] = 2.5; return y", "masked_fill"),
     ("lower_bool_index", PUT + "y[:, m] = x[:, :2]; return y", "masked_scatter"),
     ("lower_bool_index", PUT + "y[m] = x[1]; return y", "where"),
     ("lower_bool_index", "return x.index_put((m,), x[:2], accumulate=True)", "where"),
@@ -82,7 +83,7 @@ FIRES = [
     ("wrap_read_indices", "return x[i, i - 4]", "wrapped"),
     ("lower_clamp", "return x.clamp_min(x[0, 0] * nan)", "selects"),
     ("lower_clamp", "return i.clamp(0.5, 2)", "float32"),
-    ("fit_clamp_bounds", "return u.clamp(max=-1)", "acts as"),
+    ("fit_clamp_bounds", "return u.clamp(min=-1)", "acts as"),
     ("widen_for_runtime", "return torch.where(m, m, ~m)", "int32"),
     ("widen_for_runtime", "return u.cumsum(0)", "int64"),
 ]

@@ -24,7 +24,7 @@ class Masked(nn.Module):
 
     def forward(self, x, rows=None, scale=1.0):
         y = self.dropout(self.linear(x)) * scale
-        y[rows] = -1.0
+        y[rows] = torch.tensor(-1.0)  # 2.16 would capture a number as a fill, with nothing to mend
         return {"y": y}
 
 
@@ -100,7 +100,7 @@ def test_ordinary_layers_survive_the_way_back_through_the_tracer():
 
         def forward(self, images, tokens):
             y = self.recur(self.attend(self.vision(images) + self.embed(tokens)))[0]
-            y[tokens == 0] = 0.0
+            y[tokens == 0] = torch.tensor(0.0)
             return y
 
     model, inputs = Everything().eval(), (torch.randn(2, 3, 8, 8), torch.randint(3, (2, 4)))
@@ -152,6 +152,7 @@ def test_torchscript_follows_the_examples_branch_and_says_so(tmp_path):
     torch.testing.assert_close(run(tmp_path / "model.onnx", X, ~ROWS), branches(X, ~ROWS))
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="2.16 cannot make such a module")
 def test_a_torchscript_module_is_exported_with_a_warning(tmp_path):
     with pytest.warns(UserWarning, match="none ran"):
         export_onnx(torch.jit.trace(nn.Tanh(), X), (X,), tmp_path / "model.onnx", dynamo=False)

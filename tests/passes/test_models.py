@@ -4,13 +4,13 @@ import onnxruntime
 import pytest
 import torch
 
-from kitlib import pretrained
+from kitlib.bench.models import distilgpt2, resnet18
 from kitlib.passes import export_onnx
 
 pytestmark = pytest.mark.models
 
 
-@pytest.fixture(scope="module", params=[pretrained.distilgpt2, pretrained.resnet18])
+@pytest.fixture(scope="module", params=[distilgpt2, resnet18])
 def example(request):
     return request.param(batch=2)
 

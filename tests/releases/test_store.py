@@ -17,7 +17,7 @@ import pytest
 from kitlib import releases
 from kitlib.errors import KitError
 from kitlib.releases import pins, store
-from tests.command import KITLIB, kitlib
+from tests.command import KITLIB, NEARLY_FULL, kitlib, mounted
 
 
 def write_package(folder, package):
@@ -101,7 +101,8 @@ def test_a_stopped_install_does_not_count_and_the_next_one_works(channel, blow):
     process = subprocess.Popen(command, start_new_session=True, stderr=subprocess.PIPE, text=True)
     assert channel.reached.wait(60)
     os.killpg(process.pid, blow)
-    assert "Traceback" not in process.communicate(timeout=60)[1]
+    said = process.communicate(timeout=60)[1]
+    assert said.strip() == ("kitlib: interrupted." if blow == signal.SIGINT else "")
     assert not releases.is_installed("1.7.1")
     channel.go_on.set()
     releases.install("1.7.1")
@@ -123,6 +124,13 @@ def test_a_cache_that_cannot_be_written_is_named(home):
     home.write_text("a file is in the way")
     with pytest.raises(KitError, match="set KITLIB_HOME"):
         releases.install("1.7.1")
+
+
+def test_a_disk_that_fills_during_the_install(channel, home):
+    done = kitlib("releases", "install", "1.7.1", under=mounted(home, NEARLY_FULL))
+    assert done.returncode == 2
+    assert "free space" in done.stderr
+    assert "Traceback" not in done.stderr
 
 
 def test_pins_hold_their_own_release_and_no_address():

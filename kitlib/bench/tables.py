@@ -1,11 +1,13 @@
-"""The benchmark's rows as a table: for a terminal, or for docs/kernels.md."""
+"""The benchmarks' rows as tables: for a terminal, or for the docs."""
 
 from collections.abc import Sequence
 
 from rich import box
 from rich.table import Table
+from rich.text import Text
 
-from kitlib.bench.measure import Row
+from kitlib.bench.backend_time import BACKENDS
+from kitlib.bench.kernel_time import Row
 
 _HEADINGS = ("kernel", "size", "kit", "eager", "compile", "copy", "speed-up", "peak")
 
@@ -17,8 +19,8 @@ def speedup(row: Row) -> float:
     return min(peers) / seconds["kit"]
 
 
-def table(rows: Sequence[Row]) -> Table:
-    """A Rich table, with one line for each row."""
+def kernel_table(rows: Sequence[Row]) -> Table:
+    """The rows of `measure_kernels`."""
     result = Table(
         box=box.SIMPLE_HEAD,
         collapse_padding=True,
@@ -32,7 +34,7 @@ def table(rows: Sequence[Row]) -> Table:
     return result
 
 
-def markdown(rows: Sequence[Row]) -> str:
+def kernel_markdown(rows: Sequence[Row]) -> str:
     """The same table in Markdown."""
     lines = [_HEADINGS, ["---", *["--:"] * (len(_HEADINGS) - 1)], *map(_cells, rows)]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
@@ -57,3 +59,36 @@ def _scaled(value: float, units: dict[str, float], digits: int = 3) -> str:
     value = float(f"{value:.{digits}g}")
     unit = next((name for name, size in units.items() if value >= size), list(units)[-1])
     return f"{value / units[unit]:g}{unit}"
+
+
+def backend_table(rows: Sequence[dict]) -> Table:
+    """The rows of `measure_backend`. A ratio above 1 means that the kit is slower."""
+    table = Table("model", title='backend="kitlib" beside stock Inductor')
+    times = (
+        f"{stage}, {which}" for stage in ("run", "compile") for which in ("stock", "kit", "ratio")
+    )
+    for heading in ("rewrites", *times):
+        table.add_column(heading, justify="right")
+    for row in rows:
+        if "skipped" in row:
+            table.add_row(row["model"], "skipped")
+            continue
+        table.add_row(
+            row["model"],
+            str(row["rewrites"]),
+            *(f"{row[f'{backend}_run_ms']:.1f} ms" for backend in BACKENDS),
+            f"{row['run_ratio']:.2f}",
+            *(f"{row[f'{backend}_compile_s']:.1f} s" for backend in BACKENDS),
+            f"{row['compile_ratio']:.2f}",
+        )
+    table.caption = Text("\n".join(row["skipped"] for row in rows if "skipped" in row))
+    return table
+
+
+def pass_time_table(rows: Sequence[dict]) -> Table:
+    """The rows of `measure_pass_time`. Linear growth keeps the last column level."""
+    table = Table("nodes", "rewrites", "time", "per node", title="Time in the passes")
+    for row in rows:
+        per_node = f"{1e6 * row['seconds'] / row['nodes']:.0f} µs"
+        table.add_row(str(row["nodes"]), str(row["rewrites"]), f"{row['seconds']:.2f} s", per_node)
+    return table

@@ -35,7 +35,9 @@ _NO_FEATURE = re.compile(
 _NO_TOOL = re.compile(r"ModuleNotFoundError|.*(InvalidCxxCompiler|Module onnx is not installed)")
 
 
-class Trial:
+class ReleaseCase:
+    """A case and a route, ready to be sent to any release."""
+
     def __init__(self, source: str, route: str | None, filename: str) -> None:
         self.source, self.filename = source, filename
         has_expected = "expected" in _names_defined(source, filename)

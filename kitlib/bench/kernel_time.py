@@ -2,15 +2,12 @@
 
 import logging
 import os
-import platform
 import statistics
 import types
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from importlib import metadata
 from itertools import accumulate
-from pathlib import Path
 from typing import Any
 
 import psutil
@@ -19,8 +16,8 @@ from torch import Tensor
 from torch.utils import benchmark
 
 from kitlib.bench.workloads import SMALLEST, WORKLOADS, Workload
-from kitlib.errors import KitError, Unavailable
-from kitlib.kernels import OPERATORS, toolchain
+from kitlib.errors import KitError
+from kitlib.kernels.registry import require_known
 
 SIZES = (1024, 4_000_000, 40_000_000)
 _ROUNDS = 5
@@ -47,8 +44,8 @@ def measure_kernels(
     "eager", "compile" and "copy"; `peak_bytes` for the first three; `input_bytes`, `output_bytes`.
     Each contender runs for about `seconds`. `device` defaults to the GPU if there is one.
     """
-    if unknown := sorted(set(ops or ()) - set(OPERATORS)):
-        raise KitError(f"No kernel is called {unknown[0]!r}. Choose from: {', '.join(OPERATORS)}.")
+    for operator in ops or ():
+        require_known(operator)
     if any(size < SMALLEST for size in sizes):
         raise KitError(f"The smallest size that can be timed is {SMALLEST} elements.")
     if (needed := max(sizes, default=0) * _BYTES_PER_ELEMENT) > psutil.virtual_memory().available:
@@ -63,33 +60,6 @@ def measure_kernels(
             if not ops or workload.kernel in ops
             for size in sizes
         ]
-
-
-def machine() -> dict[str, Any]:
-    """The hardware and the versions, as JSON-ready data."""
-    try:
-        compiler = toolchain.compiler_version()
-    except Unavailable:
-        compiler = None
-    return {
-        "cpu": _cpu_name(),
-        "cores": psutil.cpu_count(),
-        "threads": torch.get_num_threads(),
-        "instruction_set": toolchain.instruction_set(),
-        "gpu": torch.cuda.get_device_name() if torch.cuda.is_available() else None,
-        "system": f"{platform.system()} {platform.machine()}",
-        "python": platform.python_version(),
-        "torch": str(torch.__version__),
-        "triton": next((found.version for found in metadata.distributions(name="triton")), None),
-        "compiler": compiler,
-    }
-
-
-def _cpu_name() -> str:
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
-    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    return next(names, platform.processor() or platform.machine())
 
 
 @contextmanager
