@@ -28,6 +28,8 @@ def byte_views(graph: fx.Graph) -> list[fx.Node]:
 def copy_byte_views(graph: fx.Graph) -> Changes:
     """Give whatever computes with such a view a copy of it."""
     pending = byte_views(graph)
+    for view in pending:
+        view.meta["should_fallback"] = True  # 2.11 cannot lower even the view, so eager takes it
     while pending:
         view = pending.pop()
         pending += filter(is_view, view.users)

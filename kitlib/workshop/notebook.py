@@ -1,5 +1,7 @@
 """What `%load_ext kitlib` adds to a notebook."""
 
+import logging
+
 import torch
 import torch.compiler.config
 from IPython.core.interactiveshell import InteractiveShell
@@ -12,6 +14,8 @@ from kitlib.workshop.skipping import Skipper
 def load(shell: InteractiveShell) -> None:
     # Inductor's graph cache ignores ATEN_CPU_CAPABILITY, and would serve code that cannot be built.
     torch.compiler.config.cache_key_tag += torch.backends.cpu.get_cpu_capability()
+    # A CUDA build of torch warns of the missing GPU on a machine that has CUDA's tools.
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)
     shell.register_magics(ReleaseMagics)
     Skipper().attach(shell)
     if hasattr(shell, "kernel"):  # a terminal cannot take back what it has shown

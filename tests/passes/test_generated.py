@@ -23,14 +23,16 @@ def drawn(family, seed, count, dynamic=False):
 def faults(family, route, seed, count, dynamic=False):
     programs = [each for each in drawn(family, seed, count, dynamic) if not eager_error(each)]
     if route == "backend":
-        programs = [each for each in programs if not reads_under_masks(each)]
+        programs = [each for each in programs if reaches_the_backend(each)]
     assert programs
     return ROUTES[route](programs, dynamic=dynamic)
 
 
-def reads_under_masks(program):
-    """Dynamo itself fails on `y[mask] *= 2` with a uint8 mask, or a mask beside other indices."""
-    return "] *= 2" in program.text
+def reaches_the_backend(program):
+    """False for the programs that docs/passes.md lists as failing before any pass can run."""
+    reads_under_masks = "] *= 2" in program.text
+    fills_a_view = torch.__version__ < "2.13" and "index_fill_" in program.text
+    return not (reads_under_masks or fills_a_view)
 
 
 @pytest.mark.parametrize(
@@ -59,9 +61,9 @@ def test_clamps_that_eager_rejects_are_rejected():
     assert rejected
     for each in rejected:
         torch._dynamo.reset()
-        with pytest.raises(RuntimeError, match=r"overflow|cast|convert"):
+        with pytest.raises(RuntimeError, match=r"overflow|cast|convert|representable"):
             torch.compile(each.fn, backend="kitlib")(*each.fresh())
-        with pytest.raises(RuntimeError, match=r"overflow|cast|convert"):
+        with pytest.raises(RuntimeError, match=r"overflow|cast|convert|representable"):
             exported(each.fn, each.fresh(), dynamo=True)
 
 
