@@ -78,7 +78,7 @@ BUGS = (
     ),
     Bug(
         name="clamp_structured",
-        title="clamp.Tensor becomes structured",
+        title="clamp becomes structured",
         notebook="05_clamp_structured",
         layer="kernels",
         pull_request=77149,

@@ -18,7 +18,7 @@ LAYERS = [
     {"releases"},
     {"show", "passes"},
     {"kernels"},
-    {"catalog", "paths", "process", "recorded"},
+    {"catalog", "paths", "process", "prose", "recorded"},
     {"errors"},
 ]
 PACKAGE = Path(kitlib.__file__).parent

@@ -58,6 +58,7 @@ def test_a_lesson_is_labelled_and_runs_the_releases_that_the_catalog_lists(bug):
     text = "\n".join(cell.source for cell in pack.read(path).cells)
     assert re.search(rf"## Reproduce\n\n> \*\*Labels?: ({'|'.join(catalog.Label)})", text)
     assert bug.url in text
+    assert text.startswith(f"# {int(bug.notebook[:2])}. {bug.title}\n")
     lines = re.findall(r"^%%on_release ([\d. ]+)", text, re.MULTILINE)
     assert {version for line in lines for version in line.split()} == set(bug.releases)
 

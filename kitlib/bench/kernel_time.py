@@ -108,7 +108,7 @@ def _measure(
     # A copy reads and writes each byte, so half as many make the same traffic.
     origin = torch.ones((input_bytes + output_bytes) // 8, dtype=torch.float32, device=device)
     times = _time({**calls, "copy": partial(torch.empty_like(origin).copy_, origin)}, seconds)
-    peaks = {name: _peak_bytes(call, device) for name, call in calls.items()}
+    peaks = {name: peak_bytes(call, device) for name, call in calls.items()}
     return {
         "kernel": workload.kernel,
         "variant": workload.variant,
@@ -136,7 +136,7 @@ def _time(calls: dict[str, Call], seconds: float) -> dict[str, float]:
     return {name: statistics.median(times) for name, times in samples.items()}
 
 
-def _peak_bytes(call: Call, device: torch.device) -> int:
+def peak_bytes(call: Call, device: torch.device) -> int:
     """The most tensor memory that one call holds at once: its result and its scratch."""
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(device)

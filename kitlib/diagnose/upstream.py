@@ -1,13 +1,13 @@
 """The text of a bug report for PyTorch's tracker. Nothing is sent anywhere."""
 
 import platform
-import re
 from importlib import metadata
 
 import numpy as np
 import torch
 
 from kitlib.diagnose.verdicts import Finding
+from kitlib.prose import fenced
 
 _SUBJECTS = {
     "eager": "Eager",
@@ -35,15 +35,15 @@ def bug_report(script: str, route: str, finding: Finding, *, versions: bool = Tr
     """Markdown: a title, the script, expected and actual, and this machine's versions."""
     first = finding.differences[0] if finding.differences else None
     expected = "What eager does." if route != "eager" else "What `expected()` returns."
-    actual = _block(finding.summary)
+    actual = fenced(finding.summary)
     if first and first.expected is not None and first.actual is not None:
-        expected += "\n\n" + _block(_printed(first.expected))
-        actual += "\n\n" + _block(_printed(first.actual))
+        expected += "\n\n" + fenced(_printed(first.expected))
+        actual += "\n\n" + fenced(_printed(first.actual))
     if finding.stage:
         actual += f"\n\nThe first stage that is wrong: `{finding.stage}`"
-    sections = {"To reproduce": _block(script, "python"), "Expected": expected, "Actual": actual}
+    sections = {"To reproduce": fenced(script, "python"), "Expected": expected, "Actual": actual}
     if versions:
-        sections["Versions"] = _block(_versions(route))
+        sections["Versions"] = fenced(_versions(route))
     title = f"# {_SUBJECTS[route]} {_SYMPTOMS[first.kind] if first else 'fails with an error'}"
     return "\n\n".join([title, *(f"## {name}\n\n{text}" for name, text in sections.items())]) + "\n"
 
@@ -52,11 +52,6 @@ def _printed(tensor: torch.Tensor) -> str:
     values = tensor.float() if tensor.is_floating_point() and tensor.itemsize < 4 else tensor
     text = np.array2string(values.numpy(force=True), threshold=_MOST_ELEMENTS, separator=", ")
     return f"{text}  # {tensor.dtype}, shape {list(tensor.shape)}"
-
-
-def _block(text: str, language: str = "") -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
 def _versions(route: str) -> str:

@@ -9,7 +9,7 @@ from functools import partial
 import torch
 from torch import fx
 
-from kitlib.passes.nodes import Emitter, arguments, aten, calls, map_argument, value
+from kitlib.passes.nodes import Emitter, arguments, aten, calls, convert_argument
 from kitlib.passes.rewrite import Changes, graph_pass
 
 _INDEXED = (
@@ -24,9 +24,6 @@ def widen_index(graph: fx.Graph) -> Changes:
     """Cast the int32 indices of index_put, index_add and their kin to int64."""
     for node in calls(graph, *_INDEXED):
         name = "indices" if "indices" in arguments(node) else "index"
-        if map_argument(node, name, partial(_widened, Emitter(node))):
+        to_int64 = partial(Emitter(node).cast, dtype=torch.int64)
+        if convert_argument(node, name, torch.int32, to_int64):
             yield node, "int32 index cast to int64"
-
-
-def _widened(emit: Emitter, index: fx.Node) -> fx.Node:
-    return emit.cast(index, torch.int64) if value(index).dtype == torch.int32 else index

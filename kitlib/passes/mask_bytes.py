@@ -18,7 +18,7 @@ from kitlib.passes.nodes import (
     arguments,
     aten,
     calls,
-    map_argument,
+    convert_argument,
     replace,
     value,
 )
@@ -32,14 +32,14 @@ def bytes_to_mask(graph: fx.Graph) -> Changes:
         source = first_operand(view)
         from_bytes = value(source).dtype in (torch.uint8, torch.int8)
         if from_bytes and value(view).dtype == torch.bool and is_only_mask(view):
-            replace(view, Emitter(view)(aten.ne.Scalar, source, 0))
+            replace(view, _nonzero(Emitter(view), source))
             yield view, f"only ever a mask, so it is {source.name} != 0"
 
     for node in calls(graph, aten.where.self, aten.index.Tensor, *INDEX_PUTS):
         name = "indices" if "indices" in arguments(node) else "condition"
-        if map_argument(node, name, partial(_as_bool, Emitter(node))):
+        if convert_argument(node, name, torch.uint8, partial(_nonzero, Emitter(node))):
             yield node, "uint8 mask compared with 0"
 
 
-def _as_bool(emit: Emitter, mask: fx.Node) -> fx.Node:
-    return emit(aten.ne.Scalar, mask, 0) if value(mask).dtype == torch.uint8 else mask
+def _nonzero(emit: Emitter, mask: fx.Node) -> fx.Node:
+    return emit(aten.ne.Scalar, mask, 0)

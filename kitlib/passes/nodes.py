@@ -86,10 +86,13 @@ def set_argument(node: fx.Node, name: str, new: Any) -> None:
         node.update_kwarg(name, new)
 
 
-def map_argument(node: fx.Node, name: str, change: Callable[[fx.Node], fx.Node]) -> bool:
-    """Apply `change` to the tensor, or each tensor, of one argument. False if nothing changed."""
+def convert_argument(
+    node: fx.Node, name: str, dtype: torch.dtype, convert: Callable[[fx.Node], fx.Node]
+) -> bool:
+    """Apply `convert` to each tensor of this dtype in one argument. False if it has none."""
     old = arguments(node)[name]
-    if (new := fx.node.map_arg(old, change)) != old:
+    new = fx.node.map_arg(old, lambda each: convert(each) if value(each).dtype == dtype else each)
+    if new != old:
         set_argument(node, name, new)
     return new != old
 

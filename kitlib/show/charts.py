@@ -1,5 +1,6 @@
 """Release timelines, counts of outcomes, kernel speeds and the map of the lessons."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -39,7 +40,9 @@ def timeline(
     axes.set(yticks=[], ylim=(-0.3, 1.2), frame_on=False)
     axes.tick_params(length=0)
     axes.legend(loc="upper right", ncols=len(_MARKERS), fontsize=9, markerscale=0.7)
-    return Picture(figure, "; ".join(f"{v} {verdicts[v]}" for v in releases if v in verdicts))
+    stretches = itertools.groupby((v for v in releases if v in verdicts), verdicts.get)
+    lines = [f"{verdict}: {', '.join(versions)}" for verdict, versions in stretches]
+    return Picture(figure, "\n".join(lines))
 
 
 def outcomes(named: Mapping[str, Iterable[float]], *, title: str = "") -> Picture:

@@ -6,6 +6,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from kitlib.prose import wrapped
+
 # Okabe and Ito's colours, which stay apart under every common colour blindness, and their tints.
 RIGHT, RIGHT_TINT = "#0072B2", "#DCEBF5"
 WRONG, WRONG_TINT = "#D55E00", "#FBE0CB"
@@ -47,4 +49,4 @@ class Picture:
         png = io.BytesIO()
         self.save(png)
         display(Image(png.getvalue(), alt=self.caption))
-        print(self.caption)
+        print(wrapped(self.caption))

@@ -1,12 +1,13 @@
 """Source code and side-by-side text, for notebooks."""
 
 import inspect
-import re
 import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 from html import escape
 from typing import Any
+
+from kitlib.prose import fenced
 
 MAX_CHARACTERS = 6000  # of one panel
 # JupyterLab's own style would break a line in the middle of a word.
@@ -22,8 +23,8 @@ class Source:
         return self.text
 
     def _repr_markdown_(self) -> str:
-        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", self.text))])
-        return f"{fence}{self.language}\n{self.text}\n{fence}"
+        # JupyterLab highlights C++ only under this name.
+        return fenced(self.text, "c++" if self.language == "cpp" else self.language)
 
 
 def source(code: Any, language: str = "python") -> Source:

@@ -25,7 +25,6 @@ def execute(path: Path) -> NotebookNode:
             notebook,
             timeout=CELL_SECONDS,
             record_timing=False,
-            coalesce_streams=True,
             extra_arguments=["--log-level=ERROR"],
         )
         try:
@@ -33,6 +32,17 @@ def execute(path: Path) -> NotebookNode:
         except CellExecutionError as error:
             raise KitError(f"{path.name} stopped at {error.ename}: {error.evalue}") from error
     for cell in notebook.cells:
-        if cell.cell_type == "code":  # a finished progress line leaves an empty display
-            cell.outputs = [output for output in cell.outputs if output.get("data") != {}]
+        if cell.cell_type == "code":
+            cell.outputs = _tidy(cell.outputs)
     return notebook
+
+
+def _tidy(outputs: list[NotebookNode]) -> list[NotebookNode]:
+    """Join text that arrived in parts. nbclient would also lift a caption above its picture."""
+    kept: list[NotebookNode] = []
+    for output in outputs:
+        if kept and output.output_type == "stream" and kept[-1].get("name") == output.name:
+            kept[-1].text += output.text
+        elif output.get("data") != {}:  # a finished progress line leaves an empty display
+            kept.append(output)
+    return kept

@@ -37,7 +37,7 @@ def test_torch_compile_is_measured_too():
 
 
 def test_peak_memory_counts_scratch_that_is_freed_before_the_call_returns():
-    peak = kernel_time._peak_bytes(lambda: torch.empty(1000).new_empty(10), torch.device("cpu"))
+    peak = kernel_time.peak_bytes(lambda: torch.empty(1000).new_empty(10), torch.device("cpu"))
     assert peak == 4040
 
 

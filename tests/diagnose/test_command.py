@@ -127,7 +127,7 @@ def test_a_bad_file_or_argument_exits_2(kitlib, tmp_path, args, message):
     ("content", "message"),
     [
         (b"def fn(:", "SyntaxError.*line 1"),
-        ("fn = 1".encode("utf-16"), "encoding"),
+        ("fn = 1".encode("utf-16"), "encoding|null bytes"),
         (b"\nimport no_such_module", "line 2: ModuleNotFoundError"),
         (b"raise SystemExit(0)", "line 1: SystemExit"),
         (b"fn = abs", r"must define `inputs\(\)`"),

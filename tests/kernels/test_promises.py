@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 import torch
-from kitlib.bench.measure import _peak_bytes
 from torch.autograd import forward_ad
 
 from kitlib import kernels
+from kitlib.bench.kernel_time import peak_bytes
 from tests.kernels.reference import SAMPLES, call, sample
 
 pytestmark = pytest.mark.usefixtures("device")
@@ -149,7 +149,7 @@ def test_promoting_the_input_takes_no_scratch_of_its_size():
     x = torch.ones(4096, dtype=torch.int8, device="cpu")
     mask = x > 0
     for function in (lambda: kernels.clamp(x, 0.5), lambda: kernels.where(mask, x, 0.5)):
-        assert _peak_bytes(function, x.device) - function().nbytes < x.nbytes
+        assert peak_bytes(function, x.device) - function().nbytes < x.nbytes
 
 
 def test_strides_that_reach_past_2_to_the_31(backend):

@@ -6,12 +6,12 @@ import sys
 
 import pytest
 import torch
-from kitlib.bench.backend import message_passing
 from torch._dynamo.utils import counters
 from torch._inductor import config
 from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch.fx.experimental.proxy_tensor import make_fx
 
+from kitlib.bench.models import message_passing
 from kitlib.bugs import split_cat
 from kitlib.passes import first_rejection, inductor, recording
 from tests.passes.oracle import case, compile_faults, eager_error, program, together

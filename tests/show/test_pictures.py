@@ -71,7 +71,7 @@ def test_a_graph_shows_its_pieces_in_the_order_that_they_are_read():
 def test_a_timeline_marks_what_was_not_tested():
     drawn = show.timeline({"1": "ok", "3": "mismatch"}, ["1", "2", "3"])
     legend = [text.get_text() for text in drawn.figure.axes[0].get_legend().texts]
-    assert (legend, drawn.caption) == (["ok", "mismatch", "untested"], "1 ok; 3 mismatch")
+    assert (legend, drawn.caption) == (["ok", "mismatch", "untested"], "ok: 1\nmismatch: 3")
 
 
 def test_users_text_stays_text():
@@ -81,3 +81,11 @@ def test_users_text_stays_text():
     assert "<i>" not in html
     assert len(html) < 10_000
     assert show.source("```\n<b>")._repr_markdown_().startswith("````python\n")
+
+
+def test_a_long_caption_breaks_between_words(capsys):
+    drawn = show.timeline({f"1.{minor}.0": "ok" for minor in range(40)})
+    drawn._ipython_display_()
+    _, *lines = capsys.readouterr().out.splitlines()
+    assert len(lines) > 1
+    assert " ".join(lines) == drawn.caption

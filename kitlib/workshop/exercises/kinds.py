@@ -13,6 +13,7 @@ import torch
 
 from kitlib import catalog, paths
 from kitlib.errors import KitError, causes, why_unavailable
+from kitlib.prose import wrapped
 from kitlib.workshop import pack
 
 
@@ -104,7 +105,7 @@ class Exercise:
         symbol = {Status.PASSED: "\N{CHECK MARK}", Status.FAILED: "\N{BALLOT X}"}
         print(f"{symbol.get(feedback.status, '-')} Exercise {self.number}: {feedback.status}.")
         if feedback.message:
-            print(feedback.message)
+            print(wrapped(feedback.message))
         if feedback.tensors:
             reference = "expected" if "expected" in feedback.tensors else None
             display(show.tensors(feedback.tensors, reference=reference))
@@ -117,7 +118,7 @@ class Exercise:
         if which not in (None, *range(1, count + 1)):
             raise KitError(f"The hints are numbered 1 to {count}.")
         self.hints_shown = which or min(self.hints_shown + 1, count)
-        print(f"Hint {self.hints_shown} of {count}: {self.hints[self.hints_shown - 1]}")
+        print(wrapped(f"Hint {self.hints_shown} of {count}: {self.hints[self.hints_shown - 1]}"))
         if self.hints_shown == count:
             print(f'exercise("{self.number}").solution() shows an answer.')
 

@@ -1,23 +1,22 @@
 """Exercises of 04_onnx_bool_index."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import fx
 
+from kitlib.workshop.exercises.guards import ToyGraph, check_guard
 from kitlib.workshop.exercises.kinds import (
     Predict,
     WriteTheFix,
     WriteTheTest,
     Wrong,
-    call,
     describe,
     require_same,
 )
-from kitlib.workshop.exercises.toy_graph import ToyGraph
 
 
 class Put(NamedTuple):
@@ -34,10 +33,23 @@ class Put(NamedTuple):
         )
 
     @property
-    def is_plain_fill(self) -> bool:
+    def must_fire(self) -> bool:
         mask, *others = self.indices
         is_whole_mask = mask.dtype == torch.bool and mask.shape == self.x.shape and not others
         return is_whole_mask and self.value.ndim == 0 and not self.accumulate
+
+    def build(self, graph: ToyGraph) -> fx.Node:
+        indices = [graph.input("index", index) for index in self.indices]
+        x, value = graph.input("x", self.x), graph.input("value", self.value)
+        return graph.call(torch.ops.aten.index_put.default, x, indices, value, self.accumulate)
+
+    def require_sound(self, expected: torch.Tensor) -> None:
+        situation = f"Your guard let this become masked_fill:\n{self}"
+        try:
+            yours = self.x.masked_fill(self.indices[0], self.value)
+        except RuntimeError as error:
+            raise Wrong(f"{situation}\nand that raises {describe(error)}") from None
+        require_same(situation, expected, yours)
 
 
 def _puts() -> Iterator[Put]:
@@ -57,27 +69,6 @@ def _puts() -> Iterator[Put]:
             selected = x[tuple(indices)]
             if selected.numel() > 1 and indices[0].dtype == torch.bool:
                 yield Put(x, indices, selected * 10, accumulate)
-
-
-def check_guard(guard: Callable[[fx.Node], bool]) -> str:
-    fired = tried = 0
-    for put in _puts():
-        graph = ToyGraph()
-        indices = [graph.input("index", index) for index in put.indices]
-        x, value = graph.input("x", put.x), graph.input("value", put.value)
-        node = graph.call(torch.ops.aten.index_put.default, x, indices, value, put.accumulate)
-        tried += 1
-        if call(f"On this program:\n{put}", guard, node):
-            fired += 1
-            situation = f"Your guard let this become masked_fill:\n{put}"
-            try:
-                yours = put.x.masked_fill(put.indices[0], put.value)
-            except RuntimeError as error:
-                raise Wrong(f"{situation}\nand that raises {describe(error)}") from None
-            require_same(situation, graph.values[node], yours)
-        elif put.is_plain_fill:
-            raise Wrong(f"Your guard is safe here, but refuses a plain fill:\n{put}")
-    return f"On {tried} graphs your guard fired {fired} times, and was right each time."
 
 
 def _assign(
@@ -119,7 +110,7 @@ EXERCISES = (
     WriteTheFix(
         number="4.2",
         answer="can_fill",
-        checker=check_guard,
+        checker=lambda guard: check_guard(guard, _puts(), "a plain fill"),
         hints=(
             "masked_fill takes one bool mask and one value, and it overwrites.",
             "masked_fill broadcasts its mask from the last dim, but an index covers the first "

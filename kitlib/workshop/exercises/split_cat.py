@@ -9,15 +9,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import fx
 
+from kitlib.workshop.exercises.guards import ToyGraph, check_guard
 from kitlib.workshop.exercises.kinds import (
     Predict,
     WriteTheFix,
     WriteTheTest,
-    Wrong,
-    call,
     require_same,
 )
-from kitlib.workshop.exercises.toy_graph import ToyGraph
 
 aten = torch.ops.aten
 
@@ -36,15 +34,16 @@ class Program(NamedTuple):
         return "\n".join(f"    {s}" for s in [*splits, f"torch.cat([{pieces}], {self.cat_dim})"])
 
     @property
-    def is_plain_round_trip(self) -> bool:
+    def must_fire(self) -> bool:
         in_order = self.order == tuple(range(len(self.sizes)))
         return in_order and self.split_dim == self.cat_dim and self.last_from == "x"
 
-    def build(self) -> tuple[fx.Node, torch.Tensor, torch.Tensor]:
-        """The cat's node, x, and what the program returns."""
-        shape = [sum(self.sizes), 1] if self.split_dim == 0 else [1, sum(self.sizes)]
-        x = torch.arange(sum(self.sizes)).reshape(shape)
-        graph = ToyGraph()
+    @property
+    def x(self) -> torch.Tensor:
+        return torch.arange(sum(self.sizes)).unsqueeze(1 if self.split_dim == 0 else 0)
+
+    def build(self, graph: ToyGraph) -> fx.Node:
+        x = self.x
         splits = {
             name: graph.call(
                 aten.split_with_sizes.default, graph.input(name, t), self.sizes, self.split_dim
@@ -53,8 +52,10 @@ class Program(NamedTuple):
         }
         pieces = [graph.call(operator.getitem, splits["x"], i) for i in self.order[:-1]]
         pieces.append(graph.call(operator.getitem, splits[self.last_from], self.order[-1]))
-        cat = graph.call(aten.cat.default, pieces, self.cat_dim)
-        return cat, x, graph.values[cat]
+        return graph.call(aten.cat.default, pieces, self.cat_dim)
+
+    def require_sound(self, expected: torch.Tensor) -> None:
+        require_same(f"Your guard let the rule replace this by x:\n{self}", expected, self.x)
 
 
 def _programs() -> Iterator[Program]:
@@ -68,19 +69,6 @@ def _programs() -> Iterator[Program]:
         for last_from, (split_dim, cat_dim), order in itertools.product("xy", dims, orders):
             if len(order) > 1 or last_from == "x":
                 yield Program(sizes, order, split_dim, cat_dim, last_from)
-
-
-def check_guard(guard: Callable[[fx.Node], bool]) -> str:
-    fired = tried = 0
-    for program in _programs():
-        cat, x, expected = program.build()
-        tried += 1
-        if call(f"On this program:\n{program}", guard, cat):
-            fired += 1
-            require_same(f"Your guard let the rule replace this by x:\n{program}", expected, x)
-        elif program.is_plain_round_trip:
-            raise Wrong(f"Your guard is safe here, but refuses a true round trip:\n{program}")
-    return f"On {tried} graphs your guard fired {fired} times, and was right each time."
 
 
 def _compiled(
@@ -123,7 +111,7 @@ EXERCISES = (
     WriteTheFix(
         number="1.2",
         answer="is_round_trip",
-        checker=check_guard,
+        checker=lambda guard: check_guard(guard, _programs(), "a true round trip"),
         hints=(
             "Three things must hold: about the pieces' source, the dims, and the order.",
             "piece.args[0] is a piece's split, and piece.args[1] its position. Collect the "
