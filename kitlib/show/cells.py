@@ -89,9 +89,10 @@ def table(rows: Mapping[str, Mapping[str, str]], *, reference: str, title: str =
     axes.set(xlim=(-0.05, len(columns) * cell_width + 0.05), ylim=(len(rows) + 0.05, -0.05))
     axes.axis("off")
     lines = [
-        f"{name}: " + "; ".join(f"{column} {text}" for column, text in row.items())
+        f"{name} ({column}): {text}, instead of {row[reference]}"
         for name, row in rows.items()
-        if len(set(row.values())) > 1
+        for column, text in row.items()
+        if text != row[reference]
     ]
     return Picture(figure, "\n".join(lines) or f"Every column agrees with {reference}.")
 

@@ -6,24 +6,29 @@ from pathlib import Path
 
 from nbconvert import HTMLExporter, SlidesExporter
 
-from kitlib.workshop import pack
+from kitlib.workshop import pack, slides
 
-# nbconvert leaves code in a Markdown output in the prose font.
-_STYLE = "<style>.jp-RenderedMarkdown pre { font-family: monospace !important; }</style>"
+# nbconvert leaves code in the prose font, and with no space after it.
+_STYLE = """<style>
+.jp-RenderedHTMLCommon pre { font-family: monospace !important; }
+.jp-MarkdownCell .highlight { margin-bottom: 1em; }
+</style>"""
 
 
 def build(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    exporters = {".html": HTMLExporter(), ".slides.html": SlidesExporter(reveal_scroll=True)}
+    deck = SlidesExporter(reveal_width=str(slides.WIDTH), reveal_height=str(slides.HEIGHT))
     for lesson in pack.lessons():
         notebook = pack.read(lesson)
         for cell in notebook.cells:
-            if cell.cell_type == "markdown":  # each slide is some prose and the code that follows
+            if cell.cell_type == "markdown":
                 cell.source = re.sub(r"\]\((\w+)\.ipynb\)", r"](\1.html)", cell.source)
-                cell.metadata.slideshow = {"slide_type": "slide"}
-        for suffix, exporter in exporters.items():
-            page, _ = exporter.from_notebook_node(notebook, {"metadata": {"name": lesson.stem}})
-            page = page.replace("</head>", f"{_STYLE}</head>", 1)
+        for suffix, exporter, content, style in (
+            (".html", HTMLExporter(), notebook, _STYLE),
+            (".slides.html", deck, slides.cut_up(notebook), _STYLE + slides.STYLE),
+        ):
+            page, _ = exporter.from_notebook_node(content, {"metadata": {"name": lesson.stem}})
+            page = page.replace("</head>", f"{style}</head>", 1)
             (folder / f"{lesson.stem}{suffix}").write_text(page, encoding="utf-8")
     (folder / "index.html").write_bytes((folder / f"{pack.lessons()[0].stem}.html").read_bytes())
 

@@ -3,11 +3,14 @@ import csv
 import nbformat
 import pytest
 
+from kitlib import catalog
 from kitlib.workshop import lab, pack
 from kitlib.workshop.cells import needed_for
+from kitlib.workshop.exercises import of_bug
 from tests.command import kitlib
 
 ONE, TWO, THREE, FOUR, FIVE = (path.name for path in pack.lessons()[1:6])
+NUMBERS = [task.number for bug in catalog.BUGS for task in of_bug(bug)]
 
 
 def edit(path, old, new):
@@ -62,8 +65,10 @@ def test_a_mixed_class(tmp_path):
     troubles = troubled(folder / "troubled")
 
     rows, table = grade(folder, "--timeout", 20)
-    assert (rows["Zoë [bold]"]["passed"], rows["Zoë [bold]"]["possible"]) == ("15", "15")
-    assert list(not_passed(rows["'=1+1"]).values()) == ["not attempted"] * 15
+    assert (rows["Zoë [bold]"]["passed"], rows["Zoë [bold]"]["possible"]) == (
+        str(len(NUMBERS)),
+    ) * 2
+    assert list(not_passed(rows["'=1+1"]).values()) == ["not attempted"] * len(NUMBERS)
     assert not_passed(rows["troubled"]) == troubles
     for note in ("is corrupt", "renamed to my masks.ipynb", "is missing", "stopped after 20 s"):
         assert note in rows["troubled"]["notes"]
@@ -74,13 +79,13 @@ def test_a_mixed_class(tmp_path):
 def test_what_this_machine_cannot_run_is_not_a_zero(tmp_path, bare_machine):
     rows, _ = grade(solved(tmp_path / "pack"), **bare_machine)
     assert not_passed(rows["pack"]) == {"2.2": "unavailable", "3.2": "unavailable"}
-    assert (rows["pack"]["passed"], rows["pack"]["possible"]) == ("13", "13")
+    assert (rows["pack"]["passed"], rows["pack"]["possible"]) == (str(len(NUMBERS) - 2),) * 2
 
 
 @pytest.mark.slow
 def test_a_class_of_twenty(tmp_path):
     folder, expected = tmp_path / "class", {}
-    untouched = {key: mark for n in range(1, 6) for key, mark in all_of(n, "not attempted").items()}
+    untouched = dict.fromkeys(NUMBERS, "not attempted")
     for n in range(5):
         pack.write(folder / f"untouched {n}", solutions=False)
         solved(folder / f"solved {n}")

@@ -1,8 +1,5 @@
 """What the Triton kernels share: blocks, strides and 16-bit floats."""
 
-# Triton reads a kernel's annotations, so only its constexprs have one.
-# mypy: allow-untyped-defs, allow-incomplete-defs
-
 from typing import Any
 
 import torch

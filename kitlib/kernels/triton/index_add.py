@@ -1,8 +1,5 @@
 """index_add in Triton. Atomic additions land in any order, so it sorts the index instead."""
 
-# Triton reads a kernel's annotations, so only its constexprs have one.
-# mypy: allow-untyped-defs, allow-incomplete-defs
-
 import math
 
 import torch

@@ -1,8 +1,5 @@
 """masked_fill in Triton."""
 
-# Triton reads a kernel's annotations, so only its constexprs have one.
-# mypy: allow-untyped-defs, allow-incomplete-defs
-
 import triton
 import triton.language as tl
 from torch import Tensor

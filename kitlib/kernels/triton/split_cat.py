@@ -1,8 +1,5 @@
 """split_cat in Triton."""
 
-# Triton reads a kernel's annotations, so only its constexprs have one.
-# mypy: allow-untyped-defs, allow-incomplete-defs
-
 import math
 from itertools import accumulate
 
