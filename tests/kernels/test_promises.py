@@ -1,5 +1,8 @@
 """What the kernels promise beyond eager's results, and the corners that random inputs miss."""
 
+from contextlib import nullcontext
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -66,6 +69,15 @@ def test_an_index_out_of_range_is_named(bad, backend):
     index = torch.tensor([0, bad, 1])
     with pytest.raises(IndexError, match=f"index {bad} is out of range"):
         kernels.index_add(torch.zeros(4), 0, index, torch.ones(3), backend=backend)
+
+
+@pytest.mark.parametrize("shape", [(0,), (2,), (2, 2), (0, 2), (2, 0)])
+def test_with_nothing_to_add_only_a_vector_refuses_an_alpha_that_overflows(shape, backend):
+    x, index = torch.ones(shape, dtype=torch.int8), torch.tensor([], dtype=torch.int32)
+    for index_add in (torch.index_add, partial(kernels.index_add, backend=backend)):
+        assert torch.equal(index_add(x, 0, index, x[:0]), x)
+        with pytest.raises(RuntimeError, match="overflow") if x.dim() == 1 else nullcontext():
+            assert torch.equal(index_add(x, 0, index, x[:0], alpha=512), x)
 
 
 def test_bad_arguments_are_named(backend):

@@ -212,7 +212,8 @@ Tensor index_add(
     check_range<index_t>(flat_index, rows);
   });
   const Tensor out = empty_contiguous(self.sizes(), self.scalar_type());
-  if (out.numel() == 0) return out;
+  // With nothing to add, eager looks at alpha only if the input is a vector.
+  if (source.numel() == 0 && self.dim() > 1) return out.copy_(self);
 
   const int64_t slices = c10::multiply_integers(shape.begin(), shape.begin() + dim);
   const int64_t width = c10::multiply_integers(shape.begin() + dim + 1, shape.end());
@@ -223,6 +224,7 @@ Tensor index_add(
   const ScalarType dtype = self.scalar_type();
   AT_DISPATCH_ALL_TYPES_AND3(at::kHalf, at::kBFloat16, at::kBool, dtype, "index_add", [&] {
     const auto factor = alpha.to<scalar_t>();
+    if (rows == 0) return;
     AT_DISPATCH_INDEX_TYPES(index.scalar_type(), "index_add", [&] {
       add_slices<scalar_t, index_t>(out, x, flat_index, addends, rows, factor);
     });

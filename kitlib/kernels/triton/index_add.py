@@ -52,8 +52,8 @@ def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, alpha: Num
     outer, rows, width = math.prod(shape[:dim]), shape[dim], math.prod(shape[dim + 1 :])
     targets, order = index.to(out.device).reshape(-1).sort(stable=True)
     starts, longest = _find_runs(targets, rows)
-    if out.numel() == 0:
-        return out
+    if source.numel() == 0 and out.dim() > 1:  # As in eager, which then ignores even a bad alpha.
+        return out.copy_(input)
 
     factor = as_operand(alpha, out.dtype, out.device)
     source = source.to(out.device).reshape(outer, len(order), width)
