@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 
@@ -8,7 +10,7 @@ def bare_machine(tmp_path):
     (hooks / "sitecustomize.py").write_text("import sys\nsys.modules['triton'] = None\n")
     return {
         "CXX": str(tmp_path / "no-compiler"),
-        "PYTHONPATH": str(hooks),
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(hooks), os.environ.get("PYTHONPATH")])),
         "KITLIB_HOME": str(tmp_path / "home"),
         "TORCHINDUCTOR_CACHE_DIR": str(tmp_path / "inductor"),
     }
