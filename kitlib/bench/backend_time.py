@@ -15,6 +15,7 @@ import torch
 from kitlib.bench.models import MODELS
 from kitlib.errors import KitError, Unavailable
 from kitlib.passes import recording
+from kitlib.passes.link_paths import quote_link_paths
 from kitlib.paths import writable_cache
 
 BACKENDS = ("inductor", "kitlib")
@@ -59,6 +60,7 @@ def _use_cache(folder: str, name: str, backend: str) -> None:
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{folder}/{name}-{backend}"
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # so that every compiler is our own child
     clear_caches()
+    quote_link_paths()
 
 
 def _compile_cold(name: str, backend: str, folder: str) -> tuple[float, int]:

@@ -9,6 +9,7 @@ import torch
 from torch import fx
 
 from kitlib.diagnose.private import fresh_compile, hook
+from kitlib.passes.link_paths import quote_link_paths
 
 
 def rules_guarded_by(*guard_names: str) -> list[Any]:
@@ -35,6 +36,7 @@ def throwaway_caches() -> Iterator[None]:
         from torch._inductor.cpu_vec_isa import pick_vec_isa
         from torch._inductor.utils import clear_caches, fresh_cache
 
+    quote_link_paths()
     pick_vec_isa()  # probing the CPU takes several builds: let the lasting cache keep those
     # Closed as if nothing had been raised, since fresh_cache keeps its folder after an error.
     with contextlib.closing(contextlib.ExitStack()) as stack:

@@ -10,6 +10,7 @@ from torch.utils._pytree import tree_leaves as tree_leaves
 from torch.utils._pytree import tree_map as tree_map
 
 from kitlib.errors import moved
+from kitlib.passes.link_paths import quote_link_paths
 
 
 @contextlib.contextmanager
@@ -24,6 +25,7 @@ def hook(what: str) -> Iterator[None]:
 @contextlib.contextmanager
 def fresh_compile() -> Iterator[Callable[[], int]]:
     """Compile anew, since a cached graph would hide a patch. Yields a count of graphs captured."""
+    quote_link_paths()
     with contextlib.ExitStack() as stack:
         with hook("the switches for its compile caches"):
             from torch._dynamo import config as dynamo

@@ -14,6 +14,7 @@ from torch._inductor.compile_fx import compile_fx
 from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch._inductor.virtualized import V
 
+from kitlib.passes.link_paths import quote_link_paths
 from kitlib.passes.operators import snapshot, store
 from kitlib.passes.rewrite import Pass, is_recording, run_passes
 from kitlib.passes.write_order import keep_write_order
@@ -33,6 +34,7 @@ def compile_with(
     after: Sequence[Pass],
 ) -> Callable[..., Any]:
     """Compile with passes on the `joint` graph, and `before` and `after` Inductor's patterns."""
+    quote_link_paths()
     settings = dict(torch._TorchCompileInductorWrapper(mode, options, None).config)
 
     def theirs(hook: str) -> list[Any]:
