@@ -1,7 +1,10 @@
+import contextlib
 import os
 import subprocess
 import sys
+import time
 
+import psutil
 import pytest
 
 KITLIB = [sys.executable, "-m", "kitlib"]
@@ -30,3 +33,14 @@ def mounted(folder, how):
     if subprocess.run(["env", *start, "true"], capture_output=True).returncode:
         pytest.skip("this machine does not let a process make mounts of its own")
     return start
+
+
+def ends(pid):
+    """Whether a process is gone within seconds. A signal takes a moment to act."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        deadline = time.monotonic() + 5
+        while psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.05)
+    return True

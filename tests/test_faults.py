@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from kitlib.errors import why_unavailable
-from tests.command import FULL, KITLIB, READ_ONLY, kitlib, mounted
+from tests.command import FULL, KITLIB, READ_ONLY, ends, kitlib, mounted
 
 CAUSES = pytest.mark.parametrize(
     ("disk", "cause"),
@@ -52,8 +52,7 @@ def test_ctrl_c_during_a_build_leaves_no_library_and_no_compiler(tmp_path):
     os.killpg(process.pid, signal.SIGINT)
     assert process.communicate(timeout=60)[1].strip() == "kitlib: interrupted."
     assert process.returncode == 130
-    _, alive = psutil.wait_procs(compilers, timeout=3)
-    assert all(each.status() == psutil.STATUS_ZOMBIE for each in alive)
+    assert compilers and all(ends(each.pid) for each in compilers)
     assert {path.suffix for path in tmp_path.glob("kernels/*")} <= {".lock"}
 
 

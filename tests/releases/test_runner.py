@@ -1,9 +1,9 @@
-import psutil
 import pytest
 
 from kitlib import releases
 from kitlib.errors import KitError, Unavailable
 from kitlib.releases import pins
+from tests.command import ends
 
 
 def test_a_cell_prints_and_echoes_its_last_expression(release):
@@ -42,8 +42,7 @@ def test_the_time_limit_also_stops_children(release):
     source = "import subprocess\np = subprocess.Popen(['sleep', '60'])\nprint(p.pid)\np.wait()"
     result = releases.run(release, source, timeout=3)
     assert "more than 3 s" in result.error
-    child = int(result.output)
-    assert not psutil.pid_exists(child) or psutil.Process(child).status() == "zombie"
+    assert ends(int(result.output))
 
 
 def test_no_scratch_path_reaches_the_output(release):
