@@ -1,5 +1,6 @@
 import contextlib
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -23,6 +24,19 @@ def kitlib(*args, cwd=None, under=(), **env):
         capture_output=True,
         text=True,
         timeout=900,
+    )
+
+
+def started(*args, **env):
+    """The real command as a terminal starts it, so that Ctrl-C can be sent to its group."""
+    return subprocess.Popen(
+        [*KITLIB, *args],
+        env=os.environ | env,
+        start_new_session=True,
+        # A background job hands down an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        stderr=subprocess.PIPE,
+        text=True,
     )
 
 

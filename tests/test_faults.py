@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from kitlib.errors import why_unavailable
-from tests.command import FULL, KITLIB, READ_ONLY, ends, kitlib, mounted
+from tests.command import FULL, READ_ONLY, ends, kitlib, mounted, started
 
 CAUSES = pytest.mark.parametrize(
     ("disk", "cause"),
@@ -39,13 +39,7 @@ def test_a_working_folder_that_takes_no_write(disk, cause, tmp_path):
 
 
 def test_ctrl_c_during_a_build_leaves_no_library_and_no_compiler(tmp_path):
-    process = subprocess.Popen(
-        [*KITLIB, "repro", "clamp_structured"],
-        env=os.environ | {"KITLIB_HOME": str(tmp_path)},
-        start_new_session=True,
-        stderr=subprocess.PIPE,
-        text=True,
-    )
+    process = started("repro", "clamp_structured", KITLIB_HOME=str(tmp_path))
     while process.poll() is None and not any(tmp_path.glob("kernels/*.building-*/*")):
         time.sleep(0.05)
     compilers = psutil.Process(process.pid).children(recursive=True)

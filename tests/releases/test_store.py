@@ -17,7 +17,7 @@ import pytest
 from kitlib import releases
 from kitlib.errors import KitError
 from kitlib.releases import pins, store
-from tests.command import KITLIB, NEARLY_FULL, kitlib, mounted
+from tests.command import KITLIB, NEARLY_FULL, kitlib, mounted, started
 
 
 def write_package(folder, package):
@@ -97,8 +97,7 @@ def test_several_installs_at_once_all_succeed(channel):
 @pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_install_does_not_count_and_the_next_one_works(channel, blow):
     channel.go_on.clear()
-    command = [*KITLIB, "releases", "install", "1.7.1"]
-    process = subprocess.Popen(command, start_new_session=True, stderr=subprocess.PIPE, text=True)
+    process = started("releases", "install", "1.7.1")
     assert channel.reached.wait(60)
     os.killpg(process.pid, blow)
     said = process.communicate(timeout=60)[1]
