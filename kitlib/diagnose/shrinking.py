@@ -24,7 +24,7 @@ from kitlib.diagnose.run.preparing import Calls, call_of, configured, repeatable
 from kitlib.diagnose.run.quiet import quietly
 from kitlib.diagnose.run.routes import EAGER, ROUTES, chosen
 from kitlib.diagnose.run.servers import python_for
-from kitlib.diagnose.shrinker import inputs, script, trials, whole_case
+from kitlib.diagnose.shrinker import inputs, script, trials
 from kitlib.diagnose.shrinker.fewer_calls import needed_calls
 from kitlib.diagnose.shrinker.program import Program
 from kitlib.diagnose.shrinker.search import Search
@@ -250,7 +250,7 @@ class _Job:
 
     def _uncut(self, references: list[Reference], failure: Finding, operators: int) -> Shrunk:
         """The recorded operators do not fail. The failure is in Python, or not here at all."""
-        route, call = ROUTES[self.route], references[0].call
+        route = ROUTES[self.route]
         if failure is self.failure and not failure.crashed:
             _, found = first_failure(references, route)
             if not found.repeats(failure):
@@ -258,8 +258,7 @@ class _Job:
                     f"That failure is not this function's: here {self.route} is {found.verdict}. "
                     "Check this function, and pass its own finding."
                 )
-        path = self.path if call.given else None
-        if path and (text := whole_case.script_for(path, route, self.timeout)):
+        if self.path and (text := script.whole_case(self.path, route, failure, self.timeout)):
             return Shrunk(text, self.route, failure, operators, operators, finished=True)
         raise KitError(
             f"Cannot shrink this failure: {self.route} does not fail on the model's PyTorch calls "

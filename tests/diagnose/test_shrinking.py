@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from kitlib.bugs import split_cat
-from kitlib.diagnose import check, shrink, shrink_file
+from kitlib.diagnose import check, check_file, shrink, shrink_file
 from kitlib.diagnose.portable.calls import Call
 from kitlib.diagnose.run import cases, routes
 from kitlib.diagnose.shrinker import source
@@ -126,8 +126,8 @@ def live(case, route):
 @pytest.mark.parametrize(
     ("case", "route", "message"),
     [
-        ("split_cat_aliases_input", "inductor", "it shares their memory"),
-        ("index_add_negative_index", "inductor", "it returns, but eager raises"),
+        ("split_cat_aliases_input", "inductor", "it gives 'shares memory'"),
+        ("index_add_negative_index", "inductor", "it gives 'returns', and eager 'raises'"),
         ("onnx_mask_accumulate", "onnx-torchscript", "not close"),
         ("onnx_broadcast_row", "onnx-torchscript", "ScatterND"),
     ],
@@ -262,6 +262,21 @@ def test_a_case_whose_calls_change_state_is_kept_whole():
     shrunk = shrink_file(CASES / "guard_submodule_shadowed.py", route="dynamo")
     assert 'vars(fn)["act"]' in shrunk.script
     assert "torch.testing.assert_close" in shrunk.script
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "case", ["lru_order_is_lost", "generator_is_returned", "guard_identity_of_two_attributes"]
+)
+def test_a_fault_in_python_gets_a_script_that_is_still_a_case(case, tmp_path):
+    report = check_file(CASES / f"{case}.py", routes="dynamo", explain=False)
+    if report.ok:
+        pytest.skip(f"torch {torch.__version__} has fixed {case}")
+    path = tmp_path / "script.py"
+    path.write_text(shrink_file(CASES / f"{case}.py", failure=report).script, encoding="utf-8")
+    command = [sys.executable, "-c", WITHOUT_KITLIB, path]
+    assert "AssertionError" in subprocess.run(command, capture_output=True, text=True).stderr
+    assert not check_file(path, routes="dynamo", explain=False).ok
 
 
 @pytest.mark.slow

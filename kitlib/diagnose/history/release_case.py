@@ -2,7 +2,6 @@
 
 import functools
 import re
-import symtable
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -15,6 +14,7 @@ from kitlib.diagnose.portable import trial
 from kitlib.diagnose.portable.exchange import unpack
 from kitlib.diagnose.portable.outcomes import Outcome, observe
 from kitlib.diagnose.run import cases, onnx_runtime
+from kitlib.diagnose.run.case_text import defines
 from kitlib.diagnose.run.quiet import quietly
 from kitlib.diagnose.run.routes import EAGER, chosen
 from kitlib.errors import KitError, Unavailable
@@ -34,8 +34,8 @@ class ReleaseCase:
 
     def __init__(self, source: str, route: str | None, filename: str) -> None:
         self.source, self.filename = source, filename
-        has_expected = "expected" in _names_defined(source, filename)
-        self.route = chosen(route or (EAGER if has_expected else "inductor"))[0]
+        _require_a_case(source, filename)
+        self.route = chosen(route or (EAGER if defines(source, "expected") else "inductor"))[0]
         if self.route not in RELEASED_ROUTES:
             raise KitError(
                 f"Old releases lack the kit. Bisect one of: {', '.join(RELEASED_ROUTES)}."
@@ -102,14 +102,10 @@ def _actual(found: dict[str, Any], files: dict[str, bytes], eager: Outcome) -> O
         return onnx_runtime.run(Path(folder, trial.MODEL), found["feeds"], eager)
 
 
-def _names_defined(source: str, filename: str) -> set[str]:
-    """Read without running the case: it may use something that today's torch has dropped."""
+def _require_a_case(source: str, filename: str) -> None:
     try:
-        table = symtable.symtable(source, filename, "exec")
+        needed = ("fn", "calls" if defines(source, "calls") else "inputs")
     except SyntaxError as error:
         raise KitError(f"{filename} is not valid Python: SyntaxError: {error}.") from error
-    names = {x.get_name() for x in table.get_symbols() if x.is_assigned() or x.is_imported()}
-    needed = ("fn", "calls" if "calls" in names else "inputs")
-    if missing := [name for name in needed if name not in names]:
+    if missing := [name for name in needed if not defines(source, name)]:
         raise KitError(f"{filename} must define `{missing[0]}`.")
-    return names

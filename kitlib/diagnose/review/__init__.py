@@ -2,7 +2,7 @@
 
 `reproducing` finds how the installed torch fails. `variants` and `pool` make programs from the case
 and from the patch's `changes`, `examining` runs them, and `judging` comes to a `verdict`.
-`scripts` and `hand_over` write what the learner takes away.
+`regression` and `hand_over` write what the learner takes away.
 
 Only `jobs`, and what it imports, needs torch. It runs in children, so no patch can harm the caller.
 """

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from types import CodeType
 
-from kitlib.diagnose.review.samples import Line, Place
+from kitlib.diagnose.review.seen import Line, Place
 
 Texts = Mapping[str, tuple[str | None, str | None]]  # each edited file, as it was and as it is
 _OPERATOR = re.compile(r"\b(?:aten|prims)(?:\.|::)(\w+)")

@@ -10,9 +10,9 @@ from typing import Any
 import torch
 
 from kitlib.diagnose.portable.trees import CASE_MODULE
-from kitlib.diagnose.review import samples
 from kitlib.diagnose.review.annotated import Annotated
 from kitlib.diagnose.review.data_variants import Variant
+from kitlib.diagnose.run import case_text
 from kitlib.internals import opinfo
 
 # The calls that do what an operator does.
@@ -123,10 +123,10 @@ def surroundings(case: Annotated) -> Iterator[Variant]:
 
 
 def modes(case: Annotated) -> Iterator[Variant]:
-    options = "**OPTIONS, " * samples.defines(case.source, "OPTIONS")
-    dynamic = samples.ending_with(case.source, f'OPTIONS = {{{options}"dynamic": True}}')
+    options = "**OPTIONS, " * case_text.defines(case.source, "OPTIONS")
+    dynamic = case_text.ending_with(case.source, f'OPTIONS = {{{options}"dynamic": True}}')
     yield Variant("dynamic", "with dynamic=True", dynamic)
-    for change, source in samples.settings(case.source).items():
+    for change, source in case_text.settings(case.source).items():
         if "strides" not in change:
             yield Variant("gradients" if "gradients" in change else "calls", change, source)
 

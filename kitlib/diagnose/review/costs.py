@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from kitlib.diagnose.review.samples import Sample, Seen, ending_with
+from kitlib.diagnose.review.seen import Seen
+from kitlib.diagnose.run.case_text import ending_with
+from kitlib.diagnose.run.samples import Sample
 
 Counts = Mapping[str, int]
 _BETTER_WHEN_MORE = ("vectorised loops", "rewrites")

@@ -16,7 +16,8 @@ from typing import Any
 import psutil
 
 from kitlib import paths, process
-from kitlib.diagnose.review.samples import LADDER, Line, Sample, Seen, Symptom
+from kitlib.diagnose.review.seen import Line, Seen
+from kitlib.diagnose.run.samples import LADDER, Sample, Symptom
 from kitlib.errors import Unavailable
 from kitlib.patch.installed import Torch, digest
 from kitlib.patch.running import Runner

@@ -1,22 +1,17 @@
 """Write what a pull request needs into a new folder. Nothing is sent anywhere."""
 
-import logging
 import platform
 import re
 import shutil
-import sys
-import tempfile
 from pathlib import Path
 
 from kitlib import catalog, patch
+from kitlib.diagnose.review.regression import proven_test
 from kitlib.diagnose.review.reproducing import Reproduction
-from kitlib.diagnose.review.samples import META
-from kitlib.diagnose.review.scripts import Script
 from kitlib.diagnose.review.verdict import Review
-from kitlib.errors import KitError
+from kitlib.diagnose.run.samples import META
 from kitlib.formatting import fenced
 
-_TEST_SECONDS = 600
 # The first pattern that fits a changed file gives the tag of the title and the file for the test.
 _HOMES = {
     r"onnx/_internal/exporter/": ("ONNX", "test/onnx/exporter/test_small_models_e2e.py"),
@@ -99,8 +94,6 @@ These rules change, so read PyTorch's own:
 and [the policy on AI tools](https://github.com/pytorch/pytorch/blob/main/AI_POLICY.md).
 """
 
-log = logging.getLogger("kitlib")
-
 
 def write(
     folder: Path,
@@ -114,7 +107,7 @@ def write(
     """All of the folder, or none of it."""
     name, diff = review.challenge, copy.diff()
     word = re.sub(r"\W", "_", name)
-    test, before, after = _proven_test(f"test_{word}.py", word, copy, bug)
+    test, before, after = proven_test(f"test_{word}.py", word, copy, bug)
     tag, home = next(
         found
         for pattern, found in _HOMES.items()
@@ -155,30 +148,3 @@ def write(
     except BaseException:
         shutil.rmtree(folder)
         raise
-
-
-def _proven_test(
-    file: str, name: str, copy: patch.WorkingCopy, bug: Reproduction
-) -> tuple[str, str, str]:
-    """A test, and its output as it failed before the patch and passed after it."""
-    for nested in (True, False):
-        test = Script(bug.sample, bug.symptom).test(name, bug.first_wrong, nested=nested)
-        with tempfile.TemporaryDirectory(prefix="kitlib-") as scratch:
-            Path(scratch, file).write_text(test, encoding="utf-8")
-            # The case may import the modules beside it.
-            start = "import runpy, sys; sys.path.append(sys.argv.pop()); del sys.argv[0]; "
-            start += "runpy.run_path(sys.argv[0], run_name='__main__')"
-            command = [sys.executable, "-P", "-c", start, f"{scratch}/{file}", bug.sample.folder]
-            log.info("Running the regression test with the patch")
-            after = copy.run(command, timeout=_TEST_SECONDS)
-            if not (after.ok and re.search(r"Ran 1 test.*\s+OK\s*$", after.stderr, re.MULTILINE)):
-                trouble = f"does not pass with your patch:\n{after}"
-                continue
-            log.info("Running the regression test without the patch")
-            before = patch.run_installed(command, timeout=_TEST_SECONDS)
-            if before.ok:
-                trouble = "passes without your patch too."
-                continue
-        outputs = (run.stderr.replace(f"{scratch}/", "") for run in (before, after))
-        return test, next(outputs) + f"\n{before.summary}\n", next(outputs)
-    raise KitError(f"Nothing was written, since the regression test made from the case {trouble}")

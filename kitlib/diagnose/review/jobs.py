@@ -24,20 +24,13 @@ from kitlib.diagnose.portable.exporting import export
 from kitlib.diagnose.portable.outcomes import Outcome, describe, observe
 from kitlib.diagnose.portable.trees import tensors
 from kitlib.diagnose.review import variants
-from kitlib.diagnose.review.samples import (
-    LADDER,
-    META,
-    Line,
-    Sample,
-    Seen,
-    Symptom,
-    gist,
-    without_main,
-)
+from kitlib.diagnose.review.seen import Line, Seen
 from kitlib.diagnose.run import cases
+from kitlib.diagnose.run.case_text import without_main
 from kitlib.diagnose.run.preparing import configured
 from kitlib.diagnose.run.quiet import quietly
 from kitlib.diagnose.run.routes import ROUTES, Exported
+from kitlib.diagnose.run.samples import LADDER, META, Sample, Symptom, gist
 from kitlib.diagnose.shrinker.recorder import record
 from kitlib.diagnose.shrinking import shrink
 from kitlib.diagnose.source.recording import covering, covering_lines
@@ -202,7 +195,7 @@ def _seen(sample: Sample, watched: set[Line]) -> Seen:
     ]
     names = (name.split(".")[1:2] for name, *_ in _operators(reference.call))
     return Seen(
-        symptom=_symptom(finding) if finding.failed else None,
+        symptom=Symptom.of(finding) if finding.failed else None,
         skipped=finding.reason if finding.verdict == "skipped" else None,
         eager=_digest(eager),
         wrong=frozenset(
@@ -262,13 +255,6 @@ def _on_device(call: Call, device: str) -> tuple[Exception | None, Outcome]:
             error = raised
     found = tensors(result, "output") | tensors(moved[0], "args") | tensors(moved[1], "kwargs")
     return error, Outcome({at: torch.zeros(x.shape, dtype=x.dtype) for at, x in found.items()})
-
-
-def _symptom(finding: Finding) -> Symptom:
-    for first in finding.differences[:1]:
-        limits = first.tolerance.rtol, first.tolerance.atol
-        return Symptom(first.kind, finding.summary, first.where, first.other, first.call, *limits)
-    return Symptom("error", finding.reason, call=finding.call or 1)
 
 
 def _traceback(reference: Reference, name: str) -> str:

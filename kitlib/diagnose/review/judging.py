@@ -11,9 +11,10 @@ from kitlib.diagnose.review import costs, pool
 from kitlib.diagnose.review.changes import Changes
 from kitlib.diagnose.review.examining import Examiner, Installed
 from kitlib.diagnose.review.reproducing import Reproduction
-from kitlib.diagnose.review.samples import EVERYDAY, LADDER, META, Role, Sample, Seen
-from kitlib.diagnose.review.scripts import Script
+from kitlib.diagnose.review.seen import Role, Seen
 from kitlib.diagnose.review.verdict import Review, in_ranges
+from kitlib.diagnose.run.samples import EVERYDAY, LADDER, META, Sample
+from kitlib.diagnose.run.scripts import Script
 
 # How many variants, and how many of OpInfo's samples. The slower the route, the fewer.
 _BUDGETS = {

@@ -7,7 +7,9 @@ from dataclasses import replace
 from kitlib import paths
 from kitlib.diagnose.review.changes import Changes, words_of
 from kitlib.diagnose.review.examining import Installed
-from kitlib.diagnose.review.samples import EVERYDAY, LADDER, Sample, Seen, without_main
+from kitlib.diagnose.review.seen import Seen
+from kitlib.diagnose.run.case_text import without_main
+from kitlib.diagnose.run.samples import EVERYDAY, LADDER, Sample
 
 _MOST_CASES = 6
 _MOST_OPERATORS = 8

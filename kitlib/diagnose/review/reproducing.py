@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from kitlib import catalog
-from kitlib.diagnose.review import samples
 from kitlib.diagnose.review.examining import Installed
-from kitlib.diagnose.review.samples import LADDER, META, Sample, Symptom
+from kitlib.diagnose.run import case_text
+from kitlib.diagnose.run.samples import LADDER, META, Sample, Symptom
 from kitlib.errors import KitError
 
 STAGES = {
@@ -50,7 +50,7 @@ def reproduce(installed: Installed, cases: Sequence[Sample]) -> list[Reproductio
         (case, replace(case, source=source, changes=(change,)))
         for case in cases
         if not found[case].symptom and case.route in LADDER
-        for change, source in samples.settings(case.source).items()
+        for change, source in case_text.settings(case.source).items()
     ]
     for (case, other), seen in zip(others, installed.all([x for _, x in others]), strict=True):
         if seen.symptom and not found[case].symptom:

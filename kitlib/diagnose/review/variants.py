@@ -9,7 +9,7 @@ from typing import TypeVar
 from kitlib.diagnose.review import code_variants, data_variants
 from kitlib.diagnose.review.annotated import Annotated
 from kitlib.diagnose.review.data_variants import Variant
-from kitlib.diagnose.review.samples import LADDER, Sample
+from kitlib.diagnose.run.samples import LADDER, Sample
 
 T = TypeVar("T")
 KINDS: dict[str, Callable[[Annotated], Iterator[Variant]]] = {

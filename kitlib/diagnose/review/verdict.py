@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from kitlib.diagnose.review.samples import Line
-from kitlib.diagnose.review.scripts import Script
+from kitlib.diagnose.review.seen import Line
+from kitlib.diagnose.run.scripts import Script
 from kitlib.formatting import wrapped
 
 _MOST_RANGES = 12

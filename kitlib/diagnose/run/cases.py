@@ -1,7 +1,5 @@
 """Case files: Python that defines `fn`, `inputs()` or `calls()`, and perhaps more."""
 
-import ast
-import importlib.util
 import itertools
 import linecache
 import sys
@@ -18,6 +16,7 @@ from kitlib.diagnose.portable.calls import COMPARED_ON_REQUEST, Call
 from kitlib.diagnose.portable.outcomes import outputs_of
 from kitlib.diagnose.portable.trees import CASE_MODULE
 from kitlib.diagnose.portable.trial import call_in
+from kitlib.diagnose.run.case_text import read as read
 from kitlib.errors import KitError
 
 _serial = itertools.count()
@@ -27,18 +26,6 @@ _serial = itertools.count()
 class Case:
     call: Call
     expected: dict[str, Any] | None = None  # the outputs that eager itself should give
-
-
-def read(path: Path) -> str:
-    """The text of a case file, shown to be Python."""
-    try:
-        source = importlib.util.decode_source(path.read_bytes())
-        ast.parse(source, path.name)
-    except OSError as error:
-        raise KitError(f"Cannot read {path}: {error.strerror}.") from error
-    except (SyntaxError, ValueError) as error:
-        raise KitError(f"{path} is not valid Python: {type(error).__name__}: {error}.") from error
-    return source
 
 
 def load(path: Path) -> Case:

@@ -17,9 +17,9 @@ from kitlib.diagnose.review.changes import Changes, Texts
 from kitlib.diagnose.review.examining import STEP_SECONDS, Examiner, Installed, keep
 from kitlib.diagnose.review.judging import Judge
 from kitlib.diagnose.review.reproducing import Reproduction, reproduce
-from kitlib.diagnose.review.samples import META, Sample
-from kitlib.diagnose.review.scripts import Script
 from kitlib.diagnose.review.verdict import Review
+from kitlib.diagnose.run.samples import META, Sample
+from kitlib.diagnose.run.scripts import Script
 from kitlib.errors import KitError, Unavailable
 from kitlib.formatting import fenced, wrapped
 from kitlib.patch import Edit, WorkingCopy, installed

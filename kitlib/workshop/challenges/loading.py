@@ -4,7 +4,6 @@ import ast
 import csv
 import difflib
 import functools
-import importlib.util
 import os
 import tomllib
 from dataclasses import replace
@@ -12,7 +11,7 @@ from pathlib import Path
 
 from kitlib import catalog, paths
 from kitlib.diagnose.review.reproducing import STAGES, require_route
-from kitlib.diagnose.review.samples import without_main
+from kitlib.diagnose.run.case_text import read, without_main
 from kitlib.errors import KitError
 from kitlib.patch import Edit
 from kitlib.workshop.challenges.definition import LiveBug
@@ -77,13 +76,8 @@ def _rows() -> list[dict[str, str]]:
 
 
 def _from_file(path: Path) -> LiveBug:
-    try:
-        source = importlib.util.decode_source(path.read_bytes())
-        title = ast.get_docstring(ast.parse(source, path.name)) or path.name
-    except OSError as error:
-        raise KitError(f"Cannot read {path}: {error.strerror}.") from error
-    except (SyntaxError, ValueError) as error:
-        raise KitError(f"{path} is not valid Python: {type(error).__name__}: {error}.") from error
+    source = read(path)
+    title = ast.get_docstring(ast.parse(source)) or path.name
     return LiveBug(
         name=path.stem,
         title=" ".join(title.partition("\n\n")[0].split()).removesuffix("."),

@@ -9,7 +9,8 @@ from typing import Any
 
 from kitlib import paths
 from kitlib.diagnose.review.reproducing import Reproduction
-from kitlib.diagnose.review.samples import Sample, Symptom, settings
+from kitlib.diagnose.run.case_text import settings
+from kitlib.diagnose.run.samples import Sample, Symptom
 from kitlib.patch import installed
 
 _FOLDER = paths.DATA / "challenges" / "verdicts"

@@ -6,10 +6,12 @@ import tomllib
 import pytest
 
 from kitlib import paths
-from kitlib.diagnose.review import costs, jobs, samples, variants
-from kitlib.diagnose.review.samples import META, Sample, Seen, Symptom
-from kitlib.diagnose.review.scripts import Script
+from kitlib.diagnose.review import costs, jobs, variants
+from kitlib.diagnose.review.seen import Seen
 from kitlib.diagnose.review.verdict import in_ranges
+from kitlib.diagnose.run import case_text
+from kitlib.diagnose.run.samples import META, Sample, Symptom
+from kitlib.diagnose.run.scripts import Script
 
 
 def case(name, route):
@@ -93,7 +95,7 @@ def test_what_counts_as_a_difference_on_meta(body, words):
 )
 def test_a_script_shows_the_fault_and_nothing_else(name, setting, tmp_path, monkeypatch):
     sample = case(name, "dynamo")
-    sample = Sample(samples.settings(sample.source)[setting], "dynamo") if setting else sample
+    sample = Sample(case_text.settings(sample.source)[setting], "dynamo") if setting else sample
     if not (symptom := seen(sample).symptom):
         pytest.skip("the installed torch has fixed this bug")
     (tmp_path / f"{name}.py").write_text(Script(sample, symptom).script)

@@ -1,4 +1,4 @@
-"""A program as a script that needs only torch, and as a test in the style of PyTorch's suite."""
+"""A failing case as a script that needs only torch. The shrinker and the review both use this."""
 
 import ast
 import re
@@ -6,12 +6,14 @@ import textwrap
 from dataclasses import dataclass
 
 from kitlib import catalog
-from kitlib.diagnose.review.samples import LADDER, META, Sample, Symptom, defines
+from kitlib.diagnose.run.case_text import defines
+from kitlib.diagnose.run.samples import META, Sample, Symptom
 
+EAGER = "lambda fn, **_: fn"  # what `observe` is given for eager
 _EXPORTED = """\
 def exported(fn):
     import onnxruntime
-
+{imports}
     class Model(torch.nn.Module):
         def forward(self, *args):
             return fn(*args)
@@ -21,8 +23,8 @@ def exported(fn):
         feeds = {{f"x{{i}}": x.detach().clone() for i, x in enumerate(args) if torch.is_tensor(x)}}
         with tempfile.TemporaryDirectory() as folder:
             path = f"{{folder}}/model.onnx"
-            torch.onnx.export(model, args, path, input_names=list(feeds), dynamo={dynamo})
-            session = onnxruntime.InferenceSession(path)
+            {exporter}(model, args, path, input_names=list(feeds), dynamo={dynamo})
+            session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
         outputs = session.run(None, {{x.name: feeds[x.name].numpy() for x in session.get_inputs()}})
         outputs = tuple(map(torch.from_numpy, outputs))
         return outputs if len(outputs) > 1 else outputs[0]
@@ -40,30 +42,19 @@ ys = [y for y in ys if y.requires_grad]
 weights = [(torch.arange(y.numel()) % 7 + 1).to(y).reshape(y.shape) for y in ys]
 with torch.autocast("cpu", enabled=False):
     torch.autograd.backward(ys, weights)"""
-_IS_FLOAT = "def is_float(x):\n    return torch.is_tensor(x) and x.is_floating_point()"
+_IS_FLOAT = """\
+def is_float(x):
+    return torch.is_tensor(x) and (x.is_floating_point() or x.is_complex())"""
 _ANY_ARGUMENTS = """\
 kwargs = args if isinstance(args, dict) else {}
 args = () if kwargs else args if isinstance(args, (tuple, list)) else [args]"""
-_TEST = """\
-# Owner(s): ["module: {owner}"]
-{imports}
-from {runner} import run_tests, TestCase
-
-
-class RegressionTests(TestCase):
-    def test_{name}(self):
-{body}
-
-
-if __name__ == "__main__":
-    run_tests()
-"""
-_SUITES = {
-    "dynamo": ("dynamo", "torch._dynamo.test_case"),
-    "onnx-torchscript": ("onnx", "torch.testing._internal.common_utils"),
-    "onnx-dynamo": ("onnx", "torch.testing._internal.common_utils"),
-    META: ("decompositions", "torch.testing._internal.common_utils"),
-}
+_CLOSE = "torch.testing.assert_close(actual, eager, {limits}equal_nan=True)"
+_SAME = 'assert str(actual) == str(eager), f"it gives {actual!r}, and eager {eager!r}"'
+_NOT_OF_NUMBERS = ("raising", "structure", "aliasing", "strides", "state", "type")
+_PLAIN_OBSERVER = re.compile(
+    r"def observe\(wrap\):\n    run = wrap\(fn(, \*\*OPTIONS)?\)\n"
+    r"    args = inputs\(\)\n    output = run\(\*args\)\n    return output"
+)
 
 
 @dataclass(frozen=True)
@@ -72,6 +63,8 @@ class Script:
 
     sample: Sample
     symptom: Symptom | None = None
+    spec: catalog.RouteSpec | None = None  # for a route that the catalog has no name for
+    seed: int | None = None  # to set before each call
 
     @property
     def listing(self) -> str:
@@ -81,66 +74,70 @@ class Script:
 
     @property
     def script(self) -> str:
-        """Run as a file, it prints what eager does and what the route does."""
-        name, definition = self._route()
-        if _has_state(self.sample.source):
-            parts = [self._imports(""), definition, self._observer(nested=True)]
-        else:
-            imports, source = (
-                self._imports(observer := self._observer(nested=False)),
-                self.sample.source,
-            )
-            source, count = re.subn(r"(?m)^import torch$", imports, source.rstrip(), count=1)
-            parts = [imports] * (not count) + [source, definition, observer]
-        main = (
-            'if __name__ == "__main__":\n'
-            '    print("eager:", observe(lambda fn, **_: fn))\n'
-            f'    print("{name}:", observe({name}))\n'
-        )
-        return "\n\n\n".join([*parts, main])
+        """Run as a program, it prints what eager does and what the route does."""
+        (name, wrapper), nested = self.wrapper, _has_state(self.sample.source)
+        main = [f'print("eager:", observe({EAGER}))', f'print("{name}:", observe({name}))']
+        case = "" if nested else self.sample.source
+        return _program(case, [wrapper, self.observer(nested=nested)], main)
 
-    def test(self, name: str, first_wrong: str, *, nested: bool) -> str:
-        """A nested case starts afresh for each run. A fault may need it to be global instead."""
-        route, definition = self._route()
-        symptom = self.symptom
-        limits = f", rtol={symptom.rtol:.2g}, atol={symptom.atol:.0e}" if symptom else ""
-        limits *= bool(symptom and symptom.rtol)
-        assertion = f"self.assertEqual(observe({route}), observe(lambda fn, **_: fn){limits})"
-        body = "\n\n".join([definition, self._observer(nested), assertion])
-        owner, runner = _SUITES.get(first_wrong, ("inductor", "torch._inductor.test_case"))
-        text = _TEST.format(
-            owner=owner,
-            imports=self._imports(body),
-            runner=runner,
-            name=re.sub(r"\W", "_", name),
-            body=textwrap.indent(body, " " * 8),
-        )
-        if nested:
-            return text
-        return text.replace("\nclass Reg", f"\n{self._body()}\n\n\nclass Reg", 1)
+    @property
+    def asserting(self) -> str:
+        """A case file that, run as a program, fails while the bug is there."""
+        (name, wrapper), has_state = self.wrapper, _has_state(self.sample.source)
+        helpers = [wrapper, self.observer(runs_once=has_state)]
+        # Eager gets a second copy of the file, so that it leaves nothing for the route to see.
+        observe = 'runpy.run_path(__file__)["observe"]' if has_state else "observe"
+        main = [f"eager = {observe}({EAGER})", f"actual = observe({name})"]
+        if self._backend and not has_state and (plain := _PLAIN_OBSERVER.fullmatch(helpers[1])):
+            backend = f', backend="{self._backend}"' * (self._backend != "inductor")
+            compiled = f"torch.compile(fn{backend}{plain[1] or ''})"
+            helpers, main = [], ["eager = fn(*inputs())", f"actual = {compiled}(*inputs())"]
+        close = _CLOSE.format(limits=f"{self.limits}, " * bool(self.limits))
+        main.append(_SAME if self.symptom and self.symptom.kind in _NOT_OF_NUMBERS else close)
+        return _program(self.sample.source, helpers, main)
 
-    def _imports(self, observer: str) -> str:
-        needed = {"copy": "copy.deepcopy" in observer, "tempfile": "onnx" in self.sample.route}
-        standard = "".join(f"import {name}\n" for name in needed if needed[name])
-        return f"{standard}\nimport torch".lstrip()
+    @property
+    def limits(self) -> str:
+        """The tolerance that the failure was judged by, as keywords."""
+        found = self.symptom
+        return f"rtol={found.rtol:.2g}, atol={found.atol:.0e}" if found and found.rtol else ""
 
-    def _route(self) -> tuple[str, str]:
-        """The name and the definition of a function that wraps `fn`."""
-        route = self.sample.route
-        if route == META:
+    @property
+    def wrapper(self) -> tuple[str, str]:
+        """The name and the definition of a function that puts `fn` on the route."""
+        if not (spec := self._route):
             return "meta", _ON_META
-        if route not in LADDER:
-            return "exported", _EXPORTED.format(dynamo=catalog.ROUTES[route].dynamo)
-        backend = catalog.ROUTES[route].backend
-        options = (
-            "**options" if backend == "inductor" else f'**options | {{"backend": "{backend}"}}'
-        )
-        return "compiled", f"def compiled(fn, **options):\n    return torch.compile(fn, {options})"
+        if not spec.backend:
+            return "exported", _EXPORTED.format(
+                imports="" if spec.since else "    from kitlib.passes import export_onnx\n",
+                exporter="torch.onnx.export" if spec.since else "export_onnx",
+                dynamo=spec.dynamo,
+            )
+        backend = f' | {{"backend": "{spec.backend}"}}' * (spec.backend != "inductor")
+        compiled = f"torch.compile(fn, **options{backend})"
+        return "compiled", f"def compiled(fn, **options):\n    return {compiled}"
 
-    def _observer(self, nested: bool) -> str:
-        """`observe(wrap)` makes the calls, and returns the part of the last that is wrong."""
+    @property
+    def nestable(self) -> str:
+        """In a function, `import torch.x` would make `torch` a local before its first use."""
+        return re.sub(r"(?m)^import (torch\.[\w.]+)$", r'__import__("\1")', self.listing)
+
+    @property
+    def _route(self) -> catalog.RouteSpec | None:
+        """None for the meta device."""
+        return self.spec or catalog.ROUTES.get(self.sample.route)
+
+    @property
+    def _backend(self) -> str | None:
+        return self._route.backend if self._route else None
+
+    def observer(self, *, nested: bool = False, runs_once: bool = False) -> str:
+        """`observe(wrap)` makes the calls, and returns the part of the last that is wrong.
+
+        Each run starts afresh: from the case `nested` inside it, or else from a copy of the model.
+        """
         source, symptom = self.sample.source, self.symptom or Symptom("values", "")
-        compiles = self.sample.route in LADDER
+        compiles = bool(self._backend)
         has_gradients = compiles and re.search(r"(?m)^COMPARE\b.*gradients", source)
         step = _WITH_GRADIENTS if has_gradients else "output = run(*args)"
         if not _returns_sequences(source):
@@ -149,31 +146,31 @@ class Script:
         if symptom.kind == "raising" or self.sample.route == META:
             step = f'try:\n{_indented(step)}\nexcept Exception:\n    return "raises"'
         step = "previous = output\n" * ("previous" in seen) + step
-        lines = ["torch.manual_seed(0)"]
+        step = f"torch.manual_seed({self.seed})\n" * (self.seed is not None) + step
+        is_random = re.search(r"rand(?!.*generator=)|nn\.(?!functional as)", source)
+        lines = ["torch.manual_seed(0)"] * bool(is_random)
         if nested:
             shared = re.findall(r"(?m)^\s*global (.+)", source)
-            lines += [f"global {', '.join(shared)}"] * bool(shared) + ["", self._body(), ""]
-        copies = not nested and not re.search(r"(?m)^def fn\(", source)
+            lines += [f"global {', '.join(shared)}"] * bool(shared) + ["", self.nestable, ""]
+        copies = not (nested or runs_once or re.search(r"(?m)^def fn\(", source))
         lines += ["model = copy.deepcopy(fn)"] * copies
         lines += ["model = fn"] * ("model" in seen and not (copies or defines(source, "model")))
         lines += ["", _IS_FLOAT, ""] if has_gradients else []
         options = ", **OPTIONS" * (compiles and defines(source, "OPTIONS"))
         lines += [f"run = wrap({'model' if copies else 'fn'}{options})"]
-        if defines(source, "calls") and compiles:
+        if defines(source, "calls"):
             lines += ["output = None"] * ("previous" in seen)
             last = f"if number == {symptom.call}:\n    return {seen}"
             lines += ["for number, args in enumerate(calls(), 1):", _indented(f"{step}\n{last}")]
         else:
             lines += ["args = inputs()", step, f"return {seen}"]
-        if not re.search("rand|nn\\.", source):
-            del lines[0]
         return "def observe(wrap):\n" + _indented("\n".join(lines).strip("\n"))
 
     def _what_to_look_at(self, symptom: Symptom) -> str:
         where = symptom.where
         if self.sample.route == META:
             return "[(x.shape, x.dtype) for x in (output, *args) if torch.is_tensor(x)]"
-        if self.sample.route not in LADDER and symptom.kind != "raising":
+        if not self._backend and symptom.kind != "raising":
             return "output"
         other = (symptom.other or "").replace("the previous call's output", "previous")
         is_shared = f"{where}.untyped_storage().data_ptr() == {other}.untyped_storage().data_ptr()"
@@ -191,15 +188,24 @@ class Script:
             return f"type({where}).__name__, list({where})"
         return expressions.get(symptom.kind, where)
 
-    def _body(self) -> str:
-        """In a function, `import torch.x` would make `torch` a local before its first use."""
-        return re.sub(r"(?m)^import (torch\.[\w.]+)$", r'__import__("\1")', self.listing)
-
     def _without_docstring(self) -> str:
         tree = ast.parse(source := self.sample.source)
         return "\n".join(
             source.split("\n")[tree.body[0].end_lineno if ast.get_docstring(tree) else 0 :]
         )
+
+
+def imports_for(code: str) -> str:
+    """What the code around a case needs."""
+    used = [name for name in ("copy", "runpy", "tempfile") if f" {name}." in code]
+    return ("".join(f"import {name}\n" for name in used) + "\nimport torch").lstrip()
+
+
+def _program(case: str, helpers: list[str], main: list[str]) -> str:
+    parts = [*helpers, 'if __name__ == "__main__":\n' + _indented("\n".join(main))]
+    imports = imports_for("".join(parts))
+    case, count = re.subn(r"(?m)^import torch$", imports, case.rstrip(), count=1)
+    return "\n\n\n".join(filter(None, [imports * (not count), case, *parts])) + "\n"
 
 
 def _indented(text: str) -> str:
