@@ -1,5 +1,6 @@
 """Where the kit's packaged files are, and where it may write."""
 
+import hashlib
 import os
 import tempfile
 from pathlib import Path
@@ -32,6 +33,19 @@ def writable_cache(*parts: str) -> Path:
     except OSError as error:
         raise unwritable(folder, error) from error
     return folder
+
+
+def digest(*parts: object) -> str:
+    """A short name for what is cached under these ingredients."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def write_whole(path: Path, content: bytes, mode: int = 0o644) -> None:
+    """Another process sees all of the file or none of it, even if this one is killed."""
+    with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".draft", delete=False) as draft:
+        draft.write(content)
+    Path(draft.name).chmod(mode)
+    Path(draft.name).replace(path)
 
 
 def unwritable(folder: Path, error: OSError) -> KitError:

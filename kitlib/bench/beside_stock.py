@@ -12,6 +12,7 @@ import torch
 from kitlib.bench.models import MODELS, Example
 from kitlib.bench.programs import PROGRAMS
 from kitlib.bench.timing import require_right, time_in_turns, using_threads
+from kitlib.diagnose.run import onnx_runtime
 from kitlib.errors import KitError, Unavailable
 from kitlib.internals.building import prepare_compiler
 from kitlib.internals.exporters import without_graph_dumps
@@ -89,13 +90,6 @@ def _onnx_file(name: str, kit: bool, route: str) -> bytes:
 
 
 def _loaded(file: bytes, inputs: Sequence[torch.Tensor]) -> Built:
-    import onnxruntime
-
-    feed = {f"input{i}": each.numpy() for i, each in enumerate(inputs)}
-    settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads, settings.log_severity_level = torch.get_num_threads(), 4
-    # A session's idle threads would spin on the cores while the other session has its turn.
-    settings.add_session_config_entry("session.force_spinning_stop", "1")
-    session = onnxruntime.InferenceSession(file, settings)
+    session, feed = onnx_runtime.load(file), {f"input{i}": x.numpy() for i, x in enumerate(inputs)}
     feed = {each.name: feed[each.name] for each in session.get_inputs()}
     return lambda: session.run(None, feed)[0], len(file)

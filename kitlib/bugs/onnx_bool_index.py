@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import onnxruntime
 import torch
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidGraph
 
 from kitlib import kernels, passes, releases
 from kitlib.bugs.reproduction import NEVER_FIRED, Reproduction, on_each_backend
 from kitlib.catalog import Label
+from kitlib.diagnose.run import onnx_runtime
 from kitlib.errors import KitError, Unavailable
 from kitlib.internals.exporters import has_torchscript_exporter
 from kitlib.process.timer import limited
@@ -37,9 +37,7 @@ def forward(x: torch.Tensor) -> torch.Tensor:
 
 def run_onnx(model: str | Path | bytes, *inputs: torch.Tensor) -> torch.Tensor:
     """An ONNX model's first output, from ONNX Runtime."""
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4  # or an error is printed as well as raised
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    session = onnx_runtime.load(model)
     feeds = {slot.name: x.numpy() for slot, x in zip(session.get_inputs(), inputs, strict=True)}
     return torch.from_numpy(session.run(None, feeds)[0])
 

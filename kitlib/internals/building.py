@@ -5,11 +5,9 @@ Run on torch 2.11, 2.13 and 2.16.
 
 import contextlib
 import functools
-import hashlib
 import os
 import re
 import shlex
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -62,12 +60,8 @@ def _launcher(words: list[str]) -> Path:
     script = f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n'
     # Inductor tells gcc from clang by the program's name.
     family = "clang++" if "clang" in cxx.compiler_version() else "g++"
-    name = f"{hashlib.sha256(script.encode()).hexdigest()[:16]}-{family}"
+    name = f"{paths.digest(script)}-{family}"
     launcher = paths.home() / "compilers" / name
     if not launcher.exists():
-        with tempfile.TemporaryDirectory(dir=paths.writable_cache("compilers")) as scratch:
-            draft = Path(scratch, name)
-            draft.write_text(script, encoding="utf-8")
-            draft.chmod(0o755)
-            draft.replace(launcher)
+        paths.write_whole(paths.writable_cache("compilers") / name, script.encode(), 0o755)
     return launcher

@@ -5,8 +5,6 @@ Run on torch 2.11, 2.13 and 2.16.
 
 import contextlib
 import functools
-import hashlib
-import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -14,6 +12,8 @@ from typing import Any
 from unittest import mock
 
 import torch
+
+from kitlib.paths import digest, write_whole
 
 _PLAIN_KERNEL = re.compile(r'\s*#include [^\n]+\s+extern "C"\s+void\s+kernel\(')
 _DISPATCHER = ["int64_t", "int64_t*"]  # which kernel, and its arguments as numbers
@@ -63,7 +63,7 @@ class Batch:
         build_alone = AsyncCompile.cpp_pybinding
 
         def find(compiler: Any, types: list[str], source: str) -> Any:
-            name = f"kernel_{_digest(source)}"
+            name = f"kernel_{digest(source)}"
             is_plain = all(each.endswith(("*", "int64_t")) for each in types)
             if name in self._alone or not (is_plain and _PLAIN_KERNEL.match(source)):
                 return build_alone(compiler, types, source)
@@ -84,9 +84,7 @@ class Batch:
             self._alone.update(waiting)
             return
         self._index.mkdir(exist_ok=True)
-        draft = self._index / f"{os.getpid()}.part"
-        draft.write_text(source, encoding="utf-8")
-        file = draft.replace(self._index / f"{_digest(source)}.cpp")
+        write_whole(file := self._index / f"{digest(source)}.cpp", source.encode())
         for name in waiting:
             with contextlib.suppress(FileExistsError):  # another process has built it too
                 (self._index / name).symlink_to(file.name)
@@ -125,7 +123,3 @@ def _load(source: str) -> Callable[..., None]:
 
 def _not_built(*_: Any) -> None:
     raise NotBuilt
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:24]

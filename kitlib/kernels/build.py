@@ -6,7 +6,6 @@ ever. It also writes to the cache on each load, which a shared read-only cache r
 """
 
 import errno
-import hashlib
 import logging
 import math
 import os
@@ -54,7 +53,7 @@ def library_path(source: Path) -> Path:
         toolchain.flags(),
         platform.machine(),
     ]
-    key = hashlib.sha256(repr(ingredients).encode()).hexdigest()[:16]
+    key = paths.digest(*ingredients)
     return paths.home() / "kernels" / f"{source.stem}-{toolchain.instruction_set()}-{key}.so"
 
 

@@ -1,6 +1,5 @@
 """The torch that a working copy is made from."""
 
-import hashlib
 import os
 import runpy
 import shutil
@@ -12,6 +11,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 
 from kitlib.errors import Unavailable
+from kitlib.paths import digest
 
 RECORDS = ".kitlib"  # the folder of a working copy that says what it was made from
 SOURCE_SUFFIXES = {".py", ".pyi", ".jinja", ".json", ".yaml", ".ld", ".h", ".hpp", ".cuh", ".cpp"}
@@ -34,10 +34,6 @@ class Torch:
             python = [Path(folder, file) for file in files if file.endswith(".py")]
             times += [(file, file.stat().st_mtime_ns) for file in python]
         return digest(self, sorted(times))
-
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 def is_working_copy(folder: str | Path) -> bool:

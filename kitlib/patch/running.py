@@ -12,7 +12,8 @@ from typing import NoReturn
 
 from kitlib import paths
 from kitlib.errors import NO_COMPILER, KitError, Unavailable
-from kitlib.patch.installed import Torch, digest, is_working_copy
+from kitlib.patch.installed import Torch, is_working_copy
+from kitlib.paths import digest
 from kitlib.process import Python, run_limited, stack_in
 
 Command = str | Sequence[str | Path]

@@ -8,8 +8,8 @@ from torch.overrides import TorchFunctionMode
 
 from kitlib.catalog import BUGS, Bug
 from kitlib.diagnose.portable.calls import Call
-from kitlib.diagnose.portable.outcomes import observe
-from kitlib.internals.tensors import intercepting, tree_leaves
+from kitlib.diagnose.run.operators import operators_run
+from kitlib.internals.tensors import tree_leaves
 
 
 def related(
@@ -38,11 +38,10 @@ def _operators(call: Call) -> set[tuple[str, bool]]:
     """Each ATen operator that eager runs, and whether it was given a bool or uint8 tensor."""
     used = set()
 
-    def note(operator: Any, args: Any, kwargs: Any) -> Any:
+    def describe(operator: Any, args: Any, kwargs: Any) -> tuple[str, bool]:
         dtypes = {x.dtype for x in tree_leaves((args, kwargs)) if torch.is_tensor(x)}
         name = operator.__name__.partition(".")[0].strip("_")
-        used.add((name, bool(dtypes & {torch.bool, torch.uint8})))
-        return operator(*args, **kwargs)
+        return name, bool(dtypes & {torch.bool, torch.uint8})
 
     class BoolSubscripts(TorchFunctionMode):
         """Eager runs `x[True] = v` as a plain copy, but a tracer sees an index_put."""
@@ -53,5 +52,5 @@ def _operators(call: Call) -> set[tuple[str, bool]]:
             return func(*args, **(kwargs or {}))
 
     with BoolSubscripts():
-        observe(call, intercepting(note))
+        used.update(operators_run(call, describe))
     return used

@@ -17,6 +17,7 @@ from kitlib.diagnose.explain import locating, stages
 from kitlib.diagnose.explain.experiments import Experiments
 from kitlib.diagnose.explain.stages import Stage
 from kitlib.diagnose.portable.outcomes import observe
+from kitlib.diagnose.run.operators import operators_run
 from kitlib.diagnose.run.routes import Compiled
 from kitlib.diagnose.source import ranking
 from kitlib.diagnose.source.functions import Function
@@ -246,14 +247,7 @@ def _named(found: list[tuple[Function, str]]) -> tuple[Suspect, ...]:
 
 def _operators_run(reference: Reference) -> list[Any]:
     """In eager, once each and the last first."""
-    operators = []
-
-    def note(operator: Any, args: Any, kwargs: Any) -> Any:
-        operators.append(operator)
-        return operator(*args, **kwargs)
-
-    observe(reference.call, tensors.intercepting(note))
-    return list(dict.fromkeys(reversed(operators)))
+    return list(dict.fromkeys(reversed(operators_run(reference.call, lambda each, *_: each))))
 
 
 def _in_cpp(reference: Reference, what: str) -> tuple[Suspect, ...]:

@@ -8,7 +8,6 @@ import os
 import pickle
 import pkgutil
 import re
-import tempfile
 from collections.abc import Collection, Generator, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -19,8 +18,9 @@ from kitlib import paths, process
 from kitlib.diagnose.review.seen import Line, Seen
 from kitlib.diagnose.run.samples import LADDER, Sample, Symptom
 from kitlib.errors import Unavailable
-from kitlib.patch.installed import Torch, digest
+from kitlib.patch.installed import Torch
 from kitlib.patch.running import Runner
+from kitlib.paths import digest
 
 STEP_SECONDS = 60.0  # for each program
 _BUILD_SECONDS = 600.0  # a first build also precompiles headers
@@ -172,9 +172,7 @@ def _is_cold(python: process.Python) -> bool:
 
 
 def keep(file: Path, value: Any) -> None:
-    with tempfile.NamedTemporaryFile(dir=file.parent, delete=False) as draft:
-        pickle.dump(value, draft)
-    Path(draft.name).replace(file)
+    paths.write_whole(file, pickle.dumps(value))
 
 
 def _files_beside(source: str, folder: str) -> list[str]:

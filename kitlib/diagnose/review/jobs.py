@@ -21,12 +21,13 @@ from kitlib.diagnose.explain.explaining import explained
 from kitlib.diagnose.portable.calls import Call, each_call
 from kitlib.diagnose.portable.compiling import compiler
 from kitlib.diagnose.portable.exporting import export
-from kitlib.diagnose.portable.outcomes import Outcome, describe, observe
+from kitlib.diagnose.portable.outcomes import Outcome, describe
 from kitlib.diagnose.portable.trees import tensors
 from kitlib.diagnose.review import variants
 from kitlib.diagnose.review.seen import Line, Seen
 from kitlib.diagnose.run import cases
 from kitlib.diagnose.run.case_text import without_main
+from kitlib.diagnose.run.operators import operators_run
 from kitlib.diagnose.run.preparing import configured
 from kitlib.diagnose.run.quiet import quietly
 from kitlib.diagnose.run.routes import ROUTES, Exported
@@ -37,8 +38,9 @@ from kitlib.diagnose.source.recording import covering, covering_lines
 from kitlib.errors import NO_COMPILER, KitError, Unavailable
 from kitlib.internals import costs, handlers, opinfo
 from kitlib.internals.caches import fresh_compile
-from kitlib.internals.tensors import intercepting, tree_leaves, tree_map
+from kitlib.internals.tensors import tree_leaves, tree_map
 from kitlib.passes.core import printing
+from kitlib.paths import digest
 from kitlib.process.timer import time_limit
 
 _BATCH = 16  # programs whose C++ is built together. With more, a failure would be found late.
@@ -137,7 +139,7 @@ def suspects(sample: Sample) -> Iterator[list[dict[str, Any]]]:
 def _call(sample: Sample) -> Call:
     if sample.folder and sample.folder not in sys.path:
         sys.path.append(sample.folder)
-    name = f"<case {hashlib.sha256(sample.source.encode()).hexdigest()[:8]}>"
+    name = f"<case {digest(sample.source)[:8]}>"
     call = cases.evaluate(sample.source, f"{sample.folder}/{name}").call
     return configured(call, None, thorough=False, own_backend=False)
 
@@ -146,23 +148,16 @@ def _in_eager(sample: Sample) -> tuple[str | None, str]:
     """The error that eager raises, if any, and a digest of the work that it does."""
     reference = Reference(_call(sample))
     errors = (each.raised for each in reference.eager.calls if each.raised)
-    work = _operators(reference.call), reference.call.arguments(), reference.eager.aliases
-    return next(errors, None), _digest(tree_map(_contents, work))
+    operators = operators_run(reference.call, _outline)
+    work = operators, reference.call.arguments(), reference.eager.aliases
+    return next(errors, None), digest(tree_map(_contents, work))
 
 
-def _operators(call: Call) -> list[Any]:
-    """Each ATen operator that eager runs, with its arguments but for their elements."""
-    found = []
-
-    def note(function: Any, args: Any, kwargs: Any) -> Any:
-        leaves = tree_leaves((args, kwargs))
-        layouts = [(x.dtype, x.shape) if isinstance(x, torch.Tensor) else x for x in leaves]
-        found.append((str(function), str(layouts), sorted(kwargs)))
-        return function(*args, **kwargs)
-
-    with torch.compiler.set_stance("force_eager"):
-        observe(call, intercepting(note))
-    return found
+def _outline(function: Any, args: Any, kwargs: Any) -> tuple[str, str, list[str]]:
+    """An operator with its arguments, but for their elements."""
+    leaves = tree_leaves((args, kwargs))
+    layouts = [(x.dtype, x.shape) if isinstance(x, torch.Tensor) else x for x in leaves]
+    return str(function), str(layouts), sorted(kwargs)
 
 
 def _contents(value: Any) -> Any:
@@ -171,10 +166,6 @@ def _contents(value: Any) -> Any:
     flat = torch.empty(value.numel(), dtype=value.dtype).copy_(value.detach().reshape(-1))
     data = hashlib.sha256(flat.view(torch.uint8).numpy().tobytes()).hexdigest()
     return f"{value.dtype} {value.shape} {value.stride()} {data}"
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
 
 
 def _seen(sample: Sample, watched: set[Line]) -> Seen:
@@ -193,11 +184,11 @@ def _seen(sample: Sample, watched: set[Line]) -> Seen:
         (bool(each.raised), each.aliases, [_contents(x) for x in measured(each).values()])
         for each in reference.eager.calls
     ]
-    names = (name.split(".")[1:2] for name, *_ in _operators(reference.call))
+    names = (name.split(".")[1:2] for name, *_ in operators_run(reference.call, _outline))
     return Seen(
         symptom=Symptom.of(finding) if finding.failed else None,
         skipped=finding.reason if finding.verdict == "skipped" else None,
-        eager=_digest(eager),
+        eager=digest(eager),
         wrong=frozenset(
             (each.where, at)
             for each in finding.differences

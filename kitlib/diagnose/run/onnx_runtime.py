@@ -15,19 +15,29 @@ from kitlib.errors import Unavailable
 _FATAL_ONLY = 4
 
 
+def load(model: str | Path | bytes, *, optimize: bool = True) -> Any:
+    """A session on the CPU, with torch's number of threads. It raises errors and prints none."""
+    import onnxruntime as ort
+
+    options = ort.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = _FATAL_ONLY, torch.get_num_threads()
+    # Its idle threads would spin on the cores while something else runs, or is timed.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    if not optimize:
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
 def run(
     model: Path, feeds: dict[str, torch.Tensor], eager: Outcome, *, optimize: bool = True
 ) -> Outcome:
     """The model's outputs, under the names of eager's."""
-    import onnxruntime as ort
+    from onnxruntime import RunOptions
 
-    options, run_options = ort.SessionOptions(), ort.RunOptions()
-    options.log_severity_level = run_options.log_severity_level = _FATAL_ONLY
-    options.intra_op_num_threads = torch.get_num_threads()
-    if not optimize:
-        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    run_options = RunOptions()
+    run_options.log_severity_level = _FATAL_ONLY
     try:
-        session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        session = load(model, optimize=optimize)
         used = {node.name: _to_runtime(feeds[node.name]) for node in session.get_inputs()}
         outputs = session.run_with_ort_values(None, used, run_options)
     except Exception as error:

@@ -1,7 +1,6 @@
 """Try one candidate program on a route."""
 
 import functools
-import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -19,13 +18,14 @@ from kitlib.diagnose.run.servers import python_for
 from kitlib.diagnose.shrinker import inputs, source
 from kitlib.diagnose.shrinker.program import Program
 from kitlib.errors import KitError
+from kitlib.paths import digest
 from kitlib.process import isolated
 
 
 def as_call(program: Program, gradients: bool) -> Call:
     """Run the very text that the script will hold."""
     text = f"import torch\nimport torch.nn.functional as F\n{source.function(program)}\n"
-    fn = cases.as_module(text, f"<shrunk {hashlib.sha256(text.encode()).hexdigest()[:12]}>").fn
+    fn = cases.as_module(text, f"<shrunk {digest(text)}>").fn
     each = [_arguments(call) for call in program.calls]
     given: Any = functools.partial(_under_autocast, program.autocast, each)
     given = given if program.autocast else each if program.earlier else None

@@ -4,9 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import functools
-import hashlib
 import json
-import os
 from pathlib import Path
 from typing import Any
 
@@ -34,17 +32,15 @@ def shares(route: Route) -> Shares:
 @functools.cache
 def _shares(route: Route, name: str) -> Shares:
     """They are measured once for a release. A working copy's few edits hardly change them."""
-    release = f"{torch.__version__} {torch.version.git_version}".encode()
-    digest = hashlib.sha256(release + Path(__file__).read_bytes()).hexdigest()[:16]
-    stored = paths.home() / "ordinary" / f"{name}-{digest}.json"
+    key = paths.digest(torch.__version__, torch.version.git_version, Path(__file__).read_bytes())
+    stored = paths.home() / "ordinary" / f"{name}-{key}.json"
     with contextlib.suppress(OSError, ValueError):
         return {(file, name): x for file, name, x in json.loads(stored.read_text(encoding="utf-8"))}
     found, all_ran = _measure(route)
     with contextlib.suppress(OSError, KitError):  # without a cache it is only slower
         if all_ran:
-            draft = paths.writable_cache("ordinary") / f"{os.getpid()}.draft"
-            draft.write_text(json.dumps([[*key, x] for key, x in found.items()]), encoding="utf-8")
-            draft.replace(stored)
+            rows = json.dumps([[*place, share] for place, share in found.items()])
+            paths.write_whole(paths.writable_cache("ordinary") / stored.name, rows.encode())
     return found
 
 

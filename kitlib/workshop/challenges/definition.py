@@ -192,7 +192,7 @@ class LiveBug:
     def model_copy(self) -> WorkingCopy:
         """A copy with the model patch. It is in the kit's cache, apart from the learner's own."""
         edits, folder = self._require_model_patch(), paths.writable_cache("patch", "models")
-        target = folder / f"{self.name}-{installed.digest(installed.find())}"
+        target = folder / f"{self.name}-{paths.digest(installed.find())}"
         with FileLock(target.with_suffix(".lock")):
             copy = patch.new(target, exist_ok=True)
             if self._whose({name: copy.texts(name) for name in copy.changed()}) != "model":

@@ -54,4 +54,4 @@ def _recorded(version: str) -> dict[str, Any]:
 
 
 def _digest(samples: Sequence[Sample]) -> str:
-    return installed.digest(samples[0].source, sorted(each.route for each in samples))
+    return paths.digest(samples[0].source, sorted(each.route for each in samples))
