@@ -10,6 +10,7 @@ from kitlib.diagnose.portable.snapshots import is_dense
 from kitlib.internals.tensors import intercepting, is_functional, tree_leaves, tree_map
 
 _PRODUCTS = ("mm.", "addmm.", "convolution.", "embedding.")
+_NARROW = (torch.float16, torch.bfloat16)
 # These subtract numbers near 1 on the way, so a tiny result has the error of a result near 1.
 _CANCEL_INSIDE = (
     *("gelu", "elu", "celu", "mish", "silu_backward", "softplus", "log_sigmoid", "erfc"),
@@ -44,9 +45,13 @@ def _draws(operator: Any) -> bool:
 
 def _drawn_as_in_float32(operator: Any, args: Any, kwargs: Any) -> Any:
     """The same seed gives other numbers in float64."""
-    narrow = [x.float() if torch.is_tensor(x) and x.is_floating_point() else x for x in args]
+    narrow = list(map(_as_float32, args))
     result = operator(*narrow, **kwargs)
     return args[0].copy_(result) if narrow and result is narrow[0] else result
+
+
+def _as_float32(value: Any) -> Any:
+    return value.float() if torch.is_tensor(value) and value.is_floating_point() else value
 
 
 def shaking(seed: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -72,6 +77,9 @@ def shaking(seed: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
         operands = [x for x in args if torch.is_tensor(x)]
         spared = max(operands, key=torch.numel) if is_product and len(operands) > 1 else None
         args = [x if x is spared else shake(x) for x in args]
+        if is_product and operands[0].dtype in _NARROW:
+            # Eager adds these up in float32 too, but slowly on a CPU that lacks the type.
+            return shake(operator(*map(_as_float32, args), **kwargs).to(operands[0].dtype))
         at_least = float(operator.__name__.startswith(_CANCEL_INSIDE))
         return tree_map(lambda x: shake(x, at_least), operator(*args, **kwargs))
 
