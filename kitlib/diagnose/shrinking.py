@@ -213,7 +213,7 @@ class _Job:
         search = Search(reference.call, failure, test, self.seconds)
         operators = len(search.program.steps)
         if not search.begin():
-            yield self._uncut(references, failure, operators)
+            yield self._uncut(references, reference.call, failure, operators)
             return
 
         def result(finished: bool) -> Shrunk:
@@ -248,7 +248,9 @@ class _Job:
             raise KitError(reason.strip())
         return reference, failure
 
-    def _uncut(self, references: list[Reference], failure: Finding, operators: int) -> Shrunk:
+    def _uncut(
+        self, references: list[Reference], call: Call, failure: Finding, operators: int
+    ) -> Shrunk:
         """The recorded operators do not fail. The failure is in Python, or not here at all."""
         route = ROUTES[self.route]
         if failure is self.failure and not failure.crashed:
@@ -258,7 +260,7 @@ class _Job:
                     f"That failure is not this function's: here {self.route} is {found.verdict}. "
                     "Check this function, and pass its own finding."
                 )
-        if self.path and (text := script.whole_case(self.path, route, failure, self.timeout)):
+        if self.path and (text := script.whole_case(self.path, call, route, failure, self.timeout)):
             return Shrunk(text, self.route, failure, operators, operators, finished=True)
         raise KitError(
             f"Cannot shrink this failure: {self.route} does not fail on the model's PyTorch calls "

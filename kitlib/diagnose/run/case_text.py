@@ -36,6 +36,15 @@ def defines(source: str, name: str) -> bool:
     return any(x.get_name() == name and (x.is_assigned() or x.is_imported()) for x in symbols)
 
 
+def compares(source: str, what: str) -> bool:
+    """Whether `COMPARE` lists this in the end. A setting may have assigned it again."""
+    is_listed = False
+    for statement in ast.parse(source).body:
+        if re.match(r"COMPARE\b", text := ast.unparse(statement)):
+            is_listed = repr(what) in text or (is_listed and bool(re.search(r"\+|\*", text)))
+    return is_listed
+
+
 def settings(source: str) -> dict[str, str]:
     """The case in the other ways that `check` can run it, each spelled out so that a script can."""
     has_calls = defines(source, "calls")

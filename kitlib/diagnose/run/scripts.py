@@ -6,7 +6,7 @@ import textwrap
 from dataclasses import dataclass
 
 from kitlib import catalog
-from kitlib.diagnose.run.case_text import defines
+from kitlib.diagnose.run.case_text import compares, defines
 from kitlib.diagnose.run.samples import META, Sample, Symptom
 
 EAGER = "lambda fn, **_: fn"  # what `observe` is given for eager
@@ -138,7 +138,7 @@ class Script:
         """
         source, symptom = self.sample.source, self.symptom or Symptom("values", "")
         compiles = bool(self._backend)
-        has_gradients = compiles and re.search(r"(?m)^COMPARE\b.*gradients", source)
+        has_gradients = compiles and compares(source, "gradients")
         step = _WITH_GRADIENTS if has_gradients else "output = run(*args)"
         if not _returns_sequences(source):
             step = f"{_ANY_ARGUMENTS}\n{step.replace('run(*args)', 'run(*args, **kwargs)')}"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kitlib.catalog import RouteSpec
 from kitlib.diagnose.compare.verdicts import Finding
-from kitlib.diagnose.portable.calls import COMPARED_ON_REQUEST
+from kitlib.diagnose.portable.calls import COMPARED_ON_REQUEST, Call
 from kitlib.diagnose.portable.outcomes import FIRST_SEED, observe
 from kitlib.diagnose.run import case_text
 from kitlib.diagnose.run.routes import Compiled, Route
@@ -34,7 +34,9 @@ def write(program: Program, route: Route, finding: Finding, *, gradients: bool) 
     return _asserting(text, route, replace(Symptom.of(finding), call=len(program.calls)), seed)
 
 
-def whole_case(path: Path, route: Route, failure: Finding, timeout: float) -> str | None:
+def whole_case(
+    path: Path, call: Call, route: Route, failure: Finding, timeout: float
+) -> str | None:
     """For a failure that lives in a case's Python, and so cannot be cut down.
 
     None unless the script fails when it is compiled, and passes when it is not.
@@ -42,10 +44,12 @@ def whole_case(path: Path, route: Route, failure: Finding, timeout: float) -> st
     if not isinstance(route, Compiled):
         return None
     text, symptom = case_text.without_main(case_text.read(path)), Symptom.of(failure)
+    lists_gradients = case_text.compares(text, "gradients")
     needed = {
         "called three times": symptom.call > 1,
-        "under no_grad": failure.setup.get("grad_mode") is False,
-        "with its gradients": symptom.kind == "gradient",
+        "under no_grad": call.grad_mode is False,
+        "with its gradients": call.gradients and not lists_gradients,
+        "without its gradients": lists_gradients and not call.gradients,
     }
     for change in filter(needed.get, needed):
         text = case_text.settings(text).get(change, text)

@@ -111,6 +111,23 @@ def test_a_script_takes_inputs_that_are_keywords(tmp_path, capsys):
     assert runpy.run_path(str(tmp_path / "script.py"))["observe"](lambda fn: fn) == -1
 
 
+@pytest.mark.parametrize(
+    ("compare", "setting", "takes_gradients"),
+    [
+        ('COMPARE = [\n    "gradients",\n]', "with its strides", True),
+        ('COMPARE = ("gradients",)', "without its gradients", False),
+        ('COMPARE = ["strides"]  # and not gradients', "under no_grad", False),
+        ("", "with its gradients", True),
+    ],
+)
+def test_a_script_takes_gradients_as_its_case_does(compare, setting, takes_gradients, tmp_path):
+    source = f"import torch\n{compare}\ndef fn(x): return -x\ndef inputs(): return [torch.ones(1)]"
+    sample = Sample(case_text.settings(source)[setting], "dynamo")
+    (tmp_path / "script.py").write_text(Script(sample).script)
+    output = runpy.run_path(str(tmp_path / "script.py"))["observe"](lambda fn: fn)
+    assert output.requires_grad == takes_gradients
+
+
 def test_two_failures_are_alike_whatever_their_sizes():
     refusal = "it returns, where eager raises RuntimeError: shape [{}] does not fit"
     first, second = (Symptom("raising", refusal.format(size)) for size in (3, "2, 4"))
