@@ -20,6 +20,9 @@ from kitlib.diagnose.shrinker.program import Program, without
 from kitlib.errors import KitError
 from kitlib.process import run_limited
 
+# Stands for the inputs while the test is added, since a million numbers are slow to parse.
+_NO_INPUTS = "def inputs():\n    return ()"
+
 
 def write(program: Program, route: Route, finding: Finding, *, gradients: bool) -> str:
     fn = source.function(program)
@@ -29,9 +32,13 @@ def write(program: Program, route: Route, finding: Finding, *, gradients: bool) 
         program = replace(program, options=without(program.options, "backend"))
     constants = _constants(program, finding, gradients, is_random)
     head = "\n\n".join(filter(None, ["\n".join(imports), "\n".join(constants)]))
-    text = "\n\n\n".join([head, fn, *source.calls(program)])
+    parts, count = source.calls(program), len(program.calls)
+    text = "\n\n\n".join([head, fn, _NO_INPUTS, *parts[count:]])
     seed = FIRST_SEED + len(program.earlier) if is_random else None
-    return _asserting(text, route, replace(Symptom.of(finding), call=len(program.calls)), seed)
+    symptom = replace(Symptom.of(finding), call=count)
+    if symptom.kind == "structure":  # a program returns only tensors, which need a tolerance
+        symptom = replace(symptom, kind="values", where="output")
+    return _asserting(text, route, symptom, seed).replace(_NO_INPUTS, "\n\n\n".join(parts[:count]))
 
 
 def whole_case(
