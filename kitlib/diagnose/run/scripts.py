@@ -65,6 +65,7 @@ class Script:
     symptom: Symptom | None = None
     spec: catalog.RouteSpec | None = None  # for a route that the catalog has no name for
     seed: int | None = None  # to set before each call
+    may_draw: bool = True  # random numbers that `seed` does not cover
 
     @property
     def listing(self) -> str:
@@ -147,7 +148,7 @@ class Script:
             step = f'try:\n{_indented(step)}\nexcept Exception:\n    return "raises"'
         step = "previous = output\n" * ("previous" in seen) + step
         step = f"torch.manual_seed({self.seed})\n" * (self.seed is not None) + step
-        is_random = re.search(r"rand(?!.*generator=)|nn\.(?!functional as)", source)
+        is_random = self.may_draw and re.search(r"rand|nn\.", source)
         lines = ["torch.manual_seed(0)"] * bool(is_random)
         if nested:
             shared = re.findall(r"(?m)^\s*global (.+)", source)

@@ -38,7 +38,8 @@ def write(program: Program, route: Route, finding: Finding, *, gradients: bool) 
     symptom = replace(Symptom.of(finding), call=count)
     if symptom.kind == "structure":  # a program returns only tensors, which need a tolerance
         symptom = replace(symptom, kind="values", where="output")
-    return _asserting(text, route, symptom, seed).replace(_NO_INPUTS, "\n\n\n".join(parts[:count]))
+    script = Script(Sample(text, ""), symptom, _spec_of(route), seed, may_draw=False)
+    return script.asserting.replace(_NO_INPUTS, "\n\n\n".join(parts[:count]))
 
 
 def whole_case(
@@ -60,7 +61,7 @@ def whole_case(
     }
     for change in filter(needed.get, needed):
         text = case_text.settings(text).get(change, text)
-    script = _asserting(text, route, symptom)
+    script = Script(Sample(text, ""), symptom, _spec_of(route)).asserting
     with tempfile.TemporaryDirectory(prefix="kitlib-") as folder:
         copy = Path(folder, "script.py")
         copy.write_text(script, encoding="utf-8")
@@ -75,12 +76,10 @@ def whole_case(
     return script if ran.fault and is_the_same else None
 
 
-def _asserting(text: str, route: Route, symptom: Symptom, seed: int | None = None) -> str:
+def _spec_of(route: Route) -> RouteSpec:
     if isinstance(route, Compiled):
-        spec = RouteSpec("", None, backend=route.backend)
-    else:
-        spec = RouteSpec("", None if route.kit else (0, 0), dynamo=route.dynamo)
-    return Script(Sample(text, ""), symptom, spec, seed).asserting
+        return RouteSpec("", None, backend=route.backend)
+    return RouteSpec("", None if route.kit else (0, 0), dynamo=route.dynamo)
 
 
 def _constants(program: Program, finding: Finding, gradients: bool, is_random: bool) -> list[str]:

@@ -128,6 +128,15 @@ def test_a_script_takes_gradients_as_its_case_does(compare, setting, takes_gradi
     assert output.requires_grad == takes_gradients
 
 
+@pytest.mark.parametrize("draw", ["F.dropout(x)", "x * torch.rand(99, generator=None)"])
+def test_a_script_draws_the_same_numbers_in_each_run(draw, tmp_path):
+    source = "import torch\nimport torch.nn.functional as F\n"
+    source += f"def fn(x): return {draw}\ndef inputs(): return [torch.ones(99)]"
+    (tmp_path / "script.py").write_text(Script(Sample(source, "dynamo")).script)
+    observe = runpy.run_path(str(tmp_path / "script.py"))["observe"]
+    assert observe(lambda fn: fn).equal(observe(lambda fn: fn))
+
+
 def test_two_failures_are_alike_whatever_their_sizes():
     refusal = "it returns, where eager raises RuntimeError: shape [{}] does not fit"
     first, second = (Symptom("raising", refusal.format(size)) for size in (3, "2, 4"))
