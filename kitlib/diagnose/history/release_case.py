@@ -14,7 +14,7 @@ from kitlib.diagnose.portable import trial
 from kitlib.diagnose.portable.exchange import unpack
 from kitlib.diagnose.portable.outcomes import Outcome, observe
 from kitlib.diagnose.run import cases, onnx_runtime
-from kitlib.diagnose.run.case_text import defines
+from kitlib.diagnose.run.case_text import names_defined
 from kitlib.diagnose.run.quiet import quietly
 from kitlib.diagnose.run.routes import EAGER, chosen
 from kitlib.errors import KitError, Unavailable
@@ -34,8 +34,8 @@ class ReleaseCase:
 
     def __init__(self, source: str, route: str | None, filename: str) -> None:
         self.source, self.filename = source, filename
-        _require_a_case(source, filename)
-        self.route = chosen(route or (EAGER if defines(source, "expected") else "inductor"))[0]
+        has_expected = "expected" in _names_of_a_case(source, filename)
+        self.route = chosen(route or (EAGER if has_expected else "inductor"))[0]
         if self.route not in RELEASED_ROUTES:
             raise KitError(
                 f"Old releases lack the kit. Bisect one of: {', '.join(RELEASED_ROUTES)}."
@@ -102,10 +102,12 @@ def _actual(found: dict[str, Any], files: dict[str, bytes], eager: Outcome) -> O
         return onnx_runtime.run(Path(folder, trial.MODEL), found["feeds"], eager)
 
 
-def _require_a_case(source: str, filename: str) -> None:
+def _names_of_a_case(source: str, filename: str) -> set[str]:
     try:
-        needed = ("fn", "calls" if defines(source, "calls") else "inputs")
+        names = names_defined(source, filename)
     except SyntaxError as error:
         raise KitError(f"{filename} is not valid Python: SyntaxError: {error}.") from error
-    if missing := [name for name in needed if not defines(source, name)]:
+    needed = ("fn", "calls" if "calls" in names else "inputs")
+    if missing := [name for name in needed if name not in names]:
         raise KitError(f"{filename} must define `{missing[0]}`.")
+    return names

@@ -172,7 +172,7 @@ def _is_cold(python: process.Python) -> bool:
 
 
 def keep(file: Path, value: Any) -> None:
-    paths.write_whole(file, pickle.dumps(value))
+    paths.write_whole(file, pickle.dumps(value), 0o600)  # it may hold the user's own code
 
 
 def _files_beside(source: str, folder: str) -> list[str]:

@@ -184,7 +184,7 @@ def _seen(sample: Sample, watched: set[Line]) -> Seen:
         (bool(each.raised), each.aliases, [_contents(x) for x in measured(each).values()])
         for each in reference.eager.calls
     ]
-    names = (name.split(".")[1:2] for name, *_ in operators_run(reference.call, _outline))
+    names = operators_run(reference.call, lambda function, *_: str(function).split(".")[1:2])
     return Seen(
         symptom=Symptom.of(finding) if finding.failed else None,
         skipped=finding.reason if finding.verdict == "skipped" else None,

@@ -30,10 +30,14 @@ def without_main(source: str) -> str:
     return "\n".join(lines).strip() + "\n"
 
 
-def defines(source: str, name: str) -> bool:
+def names_defined(source: str, filename: str = "<case>") -> set[str]:
     """Read without running the case, which may use something that this torch lacks."""
-    symbols = symtable.symtable(source, "<case>", "exec").get_symbols()
-    return any(x.get_name() == name and (x.is_assigned() or x.is_imported()) for x in symbols)
+    symbols = symtable.symtable(source, filename, "exec").get_symbols()
+    return {each.get_name() for each in symbols if each.is_assigned() or each.is_imported()}
+
+
+def defines(source: str, name: str) -> bool:
+    return name in names_defined(source)
 
 
 def compares(source: str, what: str) -> bool:
