@@ -6,15 +6,10 @@ Importing this package loads nothing else: each part is imported when it is firs
 from __future__ import annotations
 
 import importlib
-import sys
 from typing import TYPE_CHECKING, Any
-
-from kitlib import aliases
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
-
-sys.meta_path.insert(0, aliases.Finder())
 
 _PARTS = {
     "bugs",

@@ -15,6 +15,8 @@ _ROOT = _PACKAGE if (_PACKAGE / "data").is_dir() else _PACKAGE.parent
 
 DATA = _ROOT / "data"
 NOTEBOOKS = _ROOT / "notebooks"
+# The code that runs and judges a user's program. A frame in it is never the user's own.
+CHECKING_CODE = tuple(_PACKAGE / room for room in ("programs", "compare", "diagnose", "review"))
 
 
 def home() -> Path:

@@ -11,6 +11,7 @@ import pytest
 
 import kitlib
 from kitlib import catalog
+from kitlib.diagnose.history import release_case
 from kitlib.passes import PASSES, Stage
 
 LAYERS = [
@@ -18,25 +19,26 @@ LAYERS = [
     {"cli"},
     {"workshop"},
     {"bugs", "bench", "testing"},
+    {"review"},
     {"diagnose"},
+    {"compare"},
+    {"programs"},
     {"releases", "patch"},
     {"show", "passes"},
     {"kernels"},
     {"internals", "process"},
     {"catalog", "paths", "cxx", "formatting", "recorded"},
-    {"errors", "aliases"},
+    {"errors"},
 ]
 DIAGNOSIS = [
-    {"review", "history"},
-    {"checking", "shrinking"},
+    {"history"},
+    {"checker", "shrunk"},
     {"render"},
     {"explain"},
     {"source"},
     {"shrinker"},
-    {"compare"},
-    {"run"},
-    {"portable"},
 ]
+SENT_TO_OLD_RELEASES = [f"programs/{path.name}" for path in release_case.harness_files()]
 PACKAGE = Path(kitlib.__file__).parent
 
 
@@ -95,15 +97,15 @@ def is_private(name):
 
 
 def test_private_api_and_patches_stay_in_internals():
-    # portable/ is sent to old releases, and startup/ runs before the kit can be imported.
+    # startup/ runs before the kit can be imported.
     found = [
         f"{path.relative_to(PACKAGE)}: {name}"
-        for path in files_outside("internals", "diagnose/portable", "patch/startup")
+        for path in files_outside("internals", *SENT_TO_OLD_RELEASES, "patch/startup")
         for name in set(names_used_by(path))
         if is_private(name) or name.startswith("unittest.mock")
     ]
     # That one patches Python's builtins, and nothing of PyTorch.
-    assert [each for each in found if "review/annotated.py: unittest.mock" not in each] == []
+    assert [each for each in found if "variants/annotated.py: unittest.mock" not in each] == []
     assert is_private("torch._inductor.config") and not is_private("torch.__version__")
 
 

@@ -12,7 +12,7 @@ import torch
 from kitlib.bench.models import MODELS, Example
 from kitlib.bench.programs import PROGRAMS
 from kitlib.bench.timing import require_right, time_in_turns, using_threads
-from kitlib.diagnose.run import onnx_runtime
+from kitlib.compare import onnx_runtime
 from kitlib.errors import KitError, Unavailable
 from kitlib.internals.building import prepare_compiler
 from kitlib.internals.exporters import without_graph_dumps

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch.utils import benchmark
 
-from kitlib.diagnose.compare import first_difference
+from kitlib.compare import first_difference
 
 _FEWEST_ROUNDS = 5
 _TURN_SECONDS = 0.002

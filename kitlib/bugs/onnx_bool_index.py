@@ -14,7 +14,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import InvalidGraph
 from kitlib import kernels, passes, releases
 from kitlib.bugs.reproduction import NEVER_FIRED, Reproduction, on_each_backend
 from kitlib.catalog import Label
-from kitlib.diagnose.run import onnx_runtime
+from kitlib.compare import onnx_runtime
 from kitlib.errors import KitError, Unavailable
 from kitlib.internals.exporters import has_torchscript_exporter
 from kitlib.process.timer import limited

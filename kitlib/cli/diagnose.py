@@ -51,7 +51,7 @@ def check(
     ] = 600,
 ) -> None:
     """Compare a model under torch.compile and ONNX export with eager. Exit 1 if they differ."""
-    from kitlib.diagnose.run.servers import python_for
+    from kitlib.compare.servers import python_for
 
     require_new(shrink, report)
     python_for(route or None).warm()  # it imports torch while this process does
@@ -75,8 +75,8 @@ def check(
 
 def _printer(routes: list[str] | None) -> Callable[[Mapping[str, Any]], None]:
     """Prints what is new in a report that only grows, so that a verdict is shown at once."""
+    from kitlib.compare.routes import chosen
     from kitlib.diagnose.render.report import as_text
-    from kitlib.diagnose.run.routes import chosen
 
     width, shown = max(map(len, ["eager", *chosen(routes)])), 0
     # The spinner takes over sys.stdout, which is right only if that is its own terminal.
@@ -105,7 +105,7 @@ def trace(
     as_json: AsJson = False,
 ) -> None:
     """Show which of PyTorch's functions handle each line of a program, stage by stage."""
-    from kitlib.diagnose.run.servers import python_for
+    from kitlib.compare.servers import python_for
 
     if not copy:
         python_for([route]).warm()

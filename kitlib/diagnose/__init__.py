@@ -7,21 +7,21 @@ import importlib
 from typing import Any
 
 _HOMES = {
-    "check": "checking",
-    "check_file": "checking",
+    "check": "diagnose.checker",
+    "check_file": "diagnose.checker",
     "Difference": "compare.differences",
-    "Finding": "compare.verdicts",
-    "Suspect": "compare.verdicts",
-    "bisect": "history.bisecting",
-    "Report": "render.report",
-    "Timeline": "render.timeline",
-    "bug_report": "render.upstream",
-    "Shrunk": "shrinking",
-    "shrink": "shrinking",
-    "shrink_file": "shrinking",
-    "Trace": "render.trace",
-    "trace": "tracing",
-    "trace_file": "tracing",
+    "Finding": "compare.findings",
+    "Suspect": "compare.findings",
+    "bisect": "diagnose.history.bisection",
+    "Report": "diagnose.render.report",
+    "Timeline": "diagnose.render.timeline",
+    "bug_report": "diagnose.render.upstream",
+    "Shrunk": "diagnose.shrunk",
+    "shrink": "diagnose.shrunk",
+    "shrink_file": "diagnose.shrunk",
+    "Trace": "diagnose.render.trace",
+    "trace": "diagnose.tracer",
+    "trace_file": "diagnose.tracer",
 }
 __all__ = list(_HOMES)
 
@@ -29,4 +29,4 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"kitlib.{_HOMES[name]}"), name)

@@ -6,9 +6,9 @@ from typing import Any
 
 from kitlib.diagnose.render.report import Report
 from kitlib.diagnose.render.upstream import bug_report
-from kitlib.diagnose.run import cases
-from kitlib.diagnose.shrinking import shrink_file
+from kitlib.diagnose.shrunk import shrink_file
 from kitlib.errors import KitError
+from kitlib.programs.files import cases
 
 
 def write_up(

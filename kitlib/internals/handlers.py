@@ -13,13 +13,13 @@ import re
 import sysconfig
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from types import CodeType
 from typing import Any
 from unittest import mock
 
 import torch
 
+from kitlib import paths
 from kitlib.errors import moved
 
 Line = tuple[str, int]  # a file of the user's, and a line in it
@@ -29,7 +29,7 @@ Switch = tuple[str, str]  # a task's kind and name
 _FRAME = re.compile(r'^\s*File "(.+)", line (\d+)|^(.+)\((\d+)\): ', re.MULTILINE)
 _NOT_THE_USERS = (
     f"{torch.__path__[0]}/",
-    f"{Path(__file__).parents[1]}/diagnose/",
+    *(f"{folder}/" for folder in paths.CHECKING_CODE),
     *("<frozen", "<string>", "<eval_with_key"),
 )
 FUSION, VECTORS, CSE = ("setting", "fusion"), ("setting", "vectorisation"), ("setting", "cse")

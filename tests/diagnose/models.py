@@ -7,9 +7,10 @@ from unittest import mock
 import torch
 from torch import nn
 
+from kitlib.compare import routes
 from kitlib.diagnose import check
-from kitlib.diagnose.run import cases, routes
 from kitlib.paths import DATA
+from kitlib.programs.files import cases
 
 CASES = DATA / "cases"
 

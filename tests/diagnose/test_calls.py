@@ -8,9 +8,9 @@ import torch
 from torch import nn
 
 from kitlib.diagnose import check
-from kitlib.diagnose.portable.calls import Call
-from kitlib.diagnose.portable.outcomes import observe
-from kitlib.diagnose.run.variations import with_made_up_calls
+from kitlib.programs.calls import Call
+from kitlib.programs.outcomes import observe
+from kitlib.programs.variants.further_calls import with_made_up_calls
 from tests.diagnose.models import finding
 
 X = torch.arange(1.0, 7.0).reshape(2, 3)

@@ -17,9 +17,9 @@ from torch import nn
 import kitlib
 from kitlib.bugs import split_cat
 from kitlib.diagnose import check
-from kitlib.diagnose.portable.calls import Call
-from kitlib.diagnose.portable.outcomes import observe
 from kitlib.errors import KitError
+from kitlib.programs.calls import Call
+from kitlib.programs.outcomes import observe
 from tests.diagnose.models import call_of, finding, miscompiled
 
 X = torch.arange(6.0).reshape(2, 3)

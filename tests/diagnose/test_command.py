@@ -9,8 +9,8 @@ import pytest
 
 from kitlib.cli import main
 from kitlib.diagnose import check_file, shrink_file
-from kitlib.diagnose.run import cases
 from kitlib.errors import KitError
+from kitlib.programs.files import cases
 from tests.command import started
 from tests.diagnose.models import CASES
 

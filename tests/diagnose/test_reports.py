@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from kitlib.diagnose import check
-from kitlib.diagnose.run import cases
+from kitlib.programs.files import cases
 from tests.diagnose.models import CASES
 
 with (CASES / "reports.csv").open(encoding="utf-8", newline="") as file:

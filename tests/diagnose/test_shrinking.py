@@ -7,13 +7,14 @@ import torch
 from torch import nn
 
 from kitlib.bugs import split_cat
+from kitlib.compare import routes
 from kitlib.diagnose import check, check_file, shrink, shrink_file
-from kitlib.diagnose.portable.calls import Call
-from kitlib.diagnose.run import cases, routes
 from kitlib.diagnose.shrinker import source
 from kitlib.diagnose.shrinker.recorder import record
 from kitlib.errors import KitError
 from kitlib.internals.caches import fresh_compile, private_graph_caches
+from kitlib.programs.calls import Call
+from kitlib.programs.files import cases
 from tests.diagnose.models import CASES, call_of, miscompiled, with_planted_swap
 
 WITHOUT_KITLIB = (

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from kitlib import patch
-from kitlib.diagnose.review.changes import Changes
 from kitlib.errors import KitError
 from kitlib.patch import Edit
+from kitlib.review.changes import Changes
 from tests.command import kitlib
 
 MATH, HEADER = "torch/maths.py", "torch/include/ATen/vec.h"

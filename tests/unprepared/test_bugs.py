@@ -7,8 +7,8 @@ import torch
 
 from kitlib import patch, process
 from kitlib.diagnose import check
-from kitlib.diagnose.run import cases
 from kitlib.paths import DATA
+from kitlib.programs.files import cases
 from tests.unprepared.bugs import BUGS, KINDS, undo_all
 
 on_this_release = pytest.mark.skipif(

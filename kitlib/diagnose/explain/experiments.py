@@ -6,13 +6,13 @@ import time
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from kitlib.diagnose.compare.reference import Reference
-from kitlib.diagnose.compare.verdicts import Finding, judge
-from kitlib.diagnose.run.routes import Compiled, Exported, Route
+from kitlib.compare.findings import Finding, judge
+from kitlib.compare.reference import Reference
+from kitlib.compare.routes import Compiled, Exported, Route
 from kitlib.diagnose.source import ordinary, ranking
+from kitlib.diagnose.source.coverage import Coverage, covering
 from kitlib.diagnose.source.functions import Function
 from kitlib.diagnose.source.ranking import Evidence
-from kitlib.diagnose.source.recording import Coverage, covering
 from kitlib.internals.handlers import Line, Switch, Task
 
 _DID = {

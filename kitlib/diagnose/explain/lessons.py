@@ -7,9 +7,9 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from kitlib.catalog import BUGS, Bug
-from kitlib.diagnose.portable.calls import Call
-from kitlib.diagnose.run.operators import operators_run
+from kitlib.compare.operators import operators_run
 from kitlib.internals.tensors import tree_leaves
+from kitlib.programs.calls import Call
 
 
 def related(

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from kitlib.diagnose.compare.reference import Reference
-from kitlib.diagnose.compare.verdicts import Finding, judge
-from kitlib.diagnose.portable.calls import each_call
-from kitlib.diagnose.portable.exporting import Flat, flat_inputs
-from kitlib.diagnose.portable.outcomes import Outcome, describe
-from kitlib.diagnose.run.onnx_runtime import comparable
-from kitlib.diagnose.run.routes import Compiled, Exported, Route
+from kitlib.compare.findings import Finding, judge
+from kitlib.compare.onnx_runtime import comparable
+from kitlib.compare.reference import Reference
+from kitlib.compare.routes import Compiled, Exported, Route
+from kitlib.programs.calls import each_call
+from kitlib.programs.exports import Flat, flat_inputs
+from kitlib.programs.outcomes import Outcome, describe
 
 SECONDS = 120  # for each search, which compiles a large model a dozen times
 DYNAMO, INDUCTOR, CACHE, TRACER = "Dynamo", "Inductor", "the graph cache", "torch.jit.trace"

@@ -8,16 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from kitlib.catalog import RELEASED_ROUTES
-from kitlib.diagnose.compare.reference import PROGRAM_ERRORS, Baseline
-from kitlib.diagnose.compare.verdicts import Finding, judge_eager, judge_run
-from kitlib.diagnose.portable import trial
-from kitlib.diagnose.portable.exchange import unpack
-from kitlib.diagnose.portable.outcomes import Outcome, observe
-from kitlib.diagnose.run import cases, onnx_runtime
-from kitlib.diagnose.run.case_text import names_defined
-from kitlib.diagnose.run.quiet import quietly
-from kitlib.diagnose.run.routes import EAGER, chosen
+from kitlib.compare import onnx_runtime
+from kitlib.compare.findings import Finding, judge_eager, judge_run
+from kitlib.compare.quiet import quietly
+from kitlib.compare.reference import PROGRAM_ERRORS, Baseline
+from kitlib.compare.routes import EAGER, chosen
 from kitlib.errors import KitError, Unavailable
+from kitlib.programs import trial
+from kitlib.programs.exchange import unpack
+from kitlib.programs.files import cases
+from kitlib.programs.files.case_text import names_defined
+from kitlib.programs.outcomes import Outcome, observe
 from kitlib.releases import Result
 from kitlib.releases.recordings import HARNESS
 
@@ -27,6 +28,11 @@ _NO_FEATURE = re.compile(
     rf"({'|'.join(PROGRAM_ERRORS)}|TypeError|NotImplementedError)|.*not implemented for"
 )
 _NO_TOOL = re.compile(r"ModuleNotFoundError|.*(InvalidCxxCompiler|Module onnx is not installed)")
+
+
+def harness_files() -> list[Path]:
+    """The modules that are sent to a release, to run the case there."""
+    return sorted(Path(trial.__file__).parent.glob("*.py"))
 
 
 class ReleaseCase:
@@ -59,8 +65,7 @@ class ReleaseCase:
                 return Finding("skipped", str(reason))
 
     def _files(self) -> dict[str, bytes]:
-        modules = sorted(Path(trial.__file__).parent.glob("*.py"))
-        texts = {f"{HARNESS}{path.name}": path.read_text(encoding="utf-8") for path in modules}
+        texts = {f"{HARNESS}{x.name}": x.read_text(encoding="utf-8") for x in harness_files()}
         texts[f"{trial.CASE}.py"] = self.source
         return {name: text.encode() for name, text in texts.items()}
 

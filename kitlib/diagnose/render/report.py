@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
-from kitlib.diagnose.compare.verdicts import Finding
+from kitlib.compare.findings import Finding
 
 MOST_DIFFERENCES = 5  # shown for one route; JSON has them all
 MARKS = {"ok": "✓", "mismatch": "✗", "error": "!", "skipped": "○", "untested": "·"}

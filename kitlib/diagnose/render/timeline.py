@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
-from kitlib.diagnose.compare.verdicts import Finding
+from kitlib.compare.findings import Finding
 from kitlib.diagnose.render.report import MARKS, as_html
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from kitlib.catalog import ROUTES
-from kitlib.diagnose.compare.verdicts import Finding
+from kitlib.compare.findings import Finding
 from kitlib.formatting import fenced
 
 _SYMPTOMS = {

@@ -3,9 +3,9 @@
 import time
 from dataclasses import replace
 
-from kitlib.diagnose.compare.reference import Reference
-from kitlib.diagnose.compare.verdicts import Finding, judge
-from kitlib.diagnose.run.routes import Exported, Route
+from kitlib.compare.findings import Finding, judge
+from kitlib.compare.reference import Reference
+from kitlib.compare.routes import Exported, Route
 
 
 def needed_calls(reference: Reference, route: Route, failure: Finding, seconds: float) -> Reference:

@@ -9,7 +9,10 @@ from types import FrameType
 
 import torch
 
-from kitlib.diagnose.portable.calls import Call
+from kitlib import paths
+from kitlib.programs.calls import Call
+
+_THE_KITS = tuple(f"kitlib.{folder.name}" for folder in paths.CHECKING_CODE)
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ def of_caller(module_names: dict[int, str], outermost: FrameType) -> Origin:
     while frame and frame is not outermost and not (file and module is not None):
         name = str(frame.f_globals.get("__name__"))
         package = name.partition(".")[0]
-        is_plumbing = package in ("torch", "contextlib") or name.startswith("kitlib.diagnose")
+        is_plumbing = package in ("torch", "contextlib") or name.startswith(_THE_KITS)
         if not file and not is_plumbing:
             file, line = frame.f_code.co_filename, frame.f_lineno
         if module is None and frame.f_code.co_varnames[:1] == ("self",):

@@ -12,12 +12,12 @@ import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode, resolve_name
 
-from kitlib.diagnose.portable.calls import Call, each_call, whole_buffer
-from kitlib.diagnose.portable.trees import tensors
 from kitlib.diagnose.shrinker import origins
-from kitlib.diagnose.shrinker.merging import merged
+from kitlib.diagnose.shrinker.merged_calls import merged
 from kitlib.diagnose.shrinker.program import Name, Program, Step, Value, contents, rewrite
 from kitlib.internals.tensors import write_count
+from kitlib.programs.calls import Call, each_call, whole_buffer
+from kitlib.programs.trees import tensors
 
 _NAMESPACES = {"torch.Tensor": torch.Tensor, "torch": torch, "F": torch.nn.functional}
 _WRITABLE = (

@@ -10,11 +10,11 @@ from dataclasses import replace
 
 import torch
 
-from kitlib.diagnose.compare.verdicts import Finding
-from kitlib.diagnose.portable.calls import Call
+from kitlib.compare.findings import Finding
 from kitlib.diagnose.shrinker import inputs, source
 from kitlib.diagnose.shrinker.program import Program, without
 from kitlib.diagnose.shrinker.recorder import record
+from kitlib.programs.calls import Call
 
 _SIMPLIFY_FIRST = 10_000  # numbers in the inputs; above this, no early script can be written
 _HALVE_FIRST = 32  # operators; above this, a compile of the whole is worth avoiding

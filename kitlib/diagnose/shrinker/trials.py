@@ -7,19 +7,19 @@ from typing import Any
 
 import torch
 
-from kitlib.diagnose.compare.reference import Reference
-from kitlib.diagnose.compare.verdicts import Finding, judge
-from kitlib.diagnose.portable.calls import Call
-from kitlib.diagnose.portable.outcomes import Outcome
-from kitlib.diagnose.run import cases
-from kitlib.diagnose.run.quiet import quietly
-from kitlib.diagnose.run.routes import Exported, Route
-from kitlib.diagnose.run.servers import python_for
+from kitlib.compare.findings import Finding, judge
+from kitlib.compare.quiet import quietly
+from kitlib.compare.reference import Reference
+from kitlib.compare.routes import Exported, Route
+from kitlib.compare.servers import python_for
 from kitlib.diagnose.shrinker import inputs, source
 from kitlib.diagnose.shrinker.program import Program
 from kitlib.errors import KitError
 from kitlib.paths import digest
 from kitlib.process import isolated
+from kitlib.programs.calls import Call
+from kitlib.programs.files import cases
+from kitlib.programs.outcomes import Outcome
 
 
 def as_call(program: Program, gradients: bool) -> Call:

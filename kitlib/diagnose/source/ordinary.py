@@ -12,12 +12,12 @@ import torch
 from torch import nn
 
 from kitlib import paths
-from kitlib.diagnose.compare.reference import Reference
-from kitlib.diagnose.portable.calls import Call
-from kitlib.diagnose.run.routes import Compiled, Exported, Route
-from kitlib.diagnose.source.recording import covering
+from kitlib.compare.reference import Reference
+from kitlib.compare.routes import Compiled, Exported, Route
+from kitlib.diagnose.source.coverage import covering
 from kitlib.errors import KitError
 from kitlib.internals import handlers
+from kitlib.programs.calls import Call
 
 Shares = dict[tuple[str, str], float]  # by a function's file and qualified name
 

@@ -15,9 +15,9 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from types import CodeType
 
+from kitlib.diagnose.source.coverage import Coverage
 from kitlib.diagnose.source.functions import Function
 from kitlib.diagnose.source.ordinary import Shares
-from kitlib.diagnose.source.recording import Coverage
 from kitlib.internals.handlers import Task, registered_operators
 
 MOST_SUSPECTS = 5

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from kitlib import patch
-from kitlib.diagnose.review.examining import STEP_SECONDS
-from kitlib.diagnose.review.verdict import Review
 from kitlib.errors import KitError, Unavailable
+from kitlib.review.runners import STEP_SECONDS
+from kitlib.review.verdict import Review
 from kitlib.workshop.challenges.definition import LiveBug
 from kitlib.workshop.challenges.listing import live_bugs
 from kitlib.workshop.challenges.loading import challenge, names

@@ -12,17 +12,17 @@ from pathlib import Path
 from filelock import FileLock
 
 from kitlib import catalog, patch, paths
-from kitlib.diagnose.review import hand_over
-from kitlib.diagnose.review.changes import Changes, Texts
-from kitlib.diagnose.review.examining import STEP_SECONDS, Examiner, Installed, keep
-from kitlib.diagnose.review.judging import Judge
-from kitlib.diagnose.review.reproducing import Reproduction, reproduce
-from kitlib.diagnose.review.verdict import Review
-from kitlib.diagnose.run.samples import META, Sample
-from kitlib.diagnose.run.scripts import Script
 from kitlib.errors import KitError, Unavailable
 from kitlib.formatting import fenced, wrapped
 from kitlib.patch import Edit, WorkingCopy, installed
+from kitlib.programs.files.samples import META, Sample
+from kitlib.programs.files.scripts import Script
+from kitlib.review import hand_over
+from kitlib.review.changes import Changes, Texts
+from kitlib.review.judge import Judge
+from kitlib.review.reported_bug import Reproduction, reproduce
+from kitlib.review.runners import STEP_SECONDS, Examiner, Installed, keep
+from kitlib.review.verdict import Review
 from kitlib.workshop.challenges import shipped
 
 Copy = WorkingCopy | str | Path

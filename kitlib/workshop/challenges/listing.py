@@ -4,11 +4,11 @@ import contextlib
 import re
 from dataclasses import dataclass, replace
 
-from kitlib.diagnose.review.examining import Installed
-from kitlib.diagnose.review.reproducing import Reproduction, reproduce
 from kitlib.errors import KitError
 from kitlib.formatting import wrapped
 from kitlib.patch import installed
+from kitlib.review.reported_bug import Reproduction, reproduce
+from kitlib.review.runners import Installed
 from kitlib.workshop.challenges import shipped
 from kitlib.workshop.challenges.definition import LiveBug
 from kitlib.workshop.challenges.loading import challenge, names

@@ -10,10 +10,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from kitlib import catalog, paths
-from kitlib.diagnose.review.reproducing import STAGES, require_route
-from kitlib.diagnose.run.case_text import read, without_main
 from kitlib.errors import KitError
 from kitlib.patch import Edit
+from kitlib.programs.files.case_text import read, without_main
+from kitlib.review.reported_bug import STAGES, require_route
 from kitlib.workshop.challenges.definition import LiveBug
 
 _CHALLENGES, _CASES = paths.DATA / "challenges", paths.DATA / "cases"

@@ -8,10 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 from kitlib import paths
-from kitlib.diagnose.review.reproducing import Reproduction
-from kitlib.diagnose.run.case_text import settings
-from kitlib.diagnose.run.samples import Sample, Symptom
 from kitlib.patch import installed
+from kitlib.programs.files.case_text import settings
+from kitlib.programs.files.samples import Sample, Symptom
+from kitlib.review.reported_bug import Reproduction
 
 _FOLDER = paths.DATA / "challenges" / "verdicts"
 

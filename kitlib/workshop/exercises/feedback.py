@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from kitlib.bugs.compiling import CompileError
-from kitlib.diagnose.compare import first_difference
+from kitlib.compare import first_difference
 from kitlib.errors import KitError, Unfinished, causes, why_unavailable
 from kitlib.workshop.exercises.advice import advice_on
 

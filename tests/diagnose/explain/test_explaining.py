@@ -7,7 +7,7 @@ from torch import nn
 
 from kitlib.diagnose import check, shrink
 from kitlib.diagnose.explain import stages
-from kitlib.diagnose.run import cases
+from kitlib.programs.files import cases
 from tests.diagnose.models import CASES, call_of, finding, miscompiled
 
 X = torch.arange(1.0, 7.0).reshape(2, 3)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from kitlib import releases
 from kitlib.diagnose import bisect
-from kitlib.diagnose.history.bisecting import halve
+from kitlib.diagnose.history.bisection import halve
 from kitlib.errors import KitError
 from tests.diagnose.models import CASES
 

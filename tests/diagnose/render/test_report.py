@@ -1,6 +1,6 @@
 from kitlib.catalog import BUGS
 from kitlib.diagnose import Difference, Finding, Report, Timeline, bug_report
-from kitlib.diagnose.portable.outcomes import describe
+from kitlib.programs.outcomes import describe
 
 MARKUP = "<script>alert(1)</script>"
 

@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from kitlib.diagnose import check
-from kitlib.diagnose.run import cases
 from kitlib.diagnose.source.functions import Function, path_of
 from kitlib.diagnose.source.ranking import Evidence, ranked
+from kitlib.programs.files import cases
 from tests.diagnose.models import CASES
 
 of_2_13 = pytest.mark.skipif(not torch.__version__.startswith("2.13."), reason="a bug of 2.13")

@@ -8,8 +8,8 @@ import torch
 import kitlib
 from kitlib import patch
 from kitlib.diagnose import trace_file
+from kitlib.diagnose.source.coverage import covering_lines
 from kitlib.diagnose.source.functions import path_of
-from kitlib.diagnose.source.recording import covering_lines
 from kitlib.errors import KitError
 from tests import command
 from tests.diagnose.models import CASES

@@ -1,0 +1,3 @@
+"""The one judge of a route against eager."""
+
+from kitlib.compare.differences import first_difference

@@ -1,0 +1,234 @@
+"""Hold each route to eager: in this process for a model, in a process each for a file."""
+
+import contextlib
+import functools
+import logging
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from kitlib.compare.arguments import Calls, call_of, configured, repeatable
+from kitlib.compare.findings import RANDOM, Finding, judge, judge_eager
+from kitlib.compare.quiet import quietly
+from kitlib.compare.reference import Reference, self_difference
+from kitlib.compare.routes import EAGER, ROUTES, Exported, Route, chosen
+from kitlib.compare.servers import python_for
+from kitlib.diagnose.explain.explanation import explained, explained_eager
+from kitlib.diagnose.render.report import Report
+from kitlib.errors import KitError
+from kitlib.process import Child
+from kitlib.programs.calls import Call
+from kitlib.programs.files import cases
+from kitlib.programs.files.cases import Case
+from kitlib.programs.outcomes import outputs_of
+
+TIMEOUT = 300.0
+_OPTIONAL = ("onnx-dynamo",)  # of the default routes: many models cannot be compared on it
+
+log = logging.getLogger("kitlib")
+
+
+def check(
+    fn: Callable[..., Any],
+    args: Any = (),
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    routes: str | Iterable[str] | None = None,
+    gradients: bool = False,
+    expected: Any = None,
+    explain: bool = True,
+    calls: Calls | None = None,
+    options: Mapping[str, Any] | None = None,
+    thorough: bool = False,
+) -> Report:
+    """Run a function or module on each route, and report how it differs from eager.
+
+    `calls` are several argument tuples for one compiled function, in order; a generator may change
+    state between them. `options` are torch.compile's keywords. `thorough` makes up further calls,
+    and compares strides. With `expected`, eager is checked too. `explain=False` gives verdicts
+    alone, without the further compiles that find your line and the stage, and try the kit's passes.
+    """
+    names, calls = chosen(routes), repeatable(calls)
+    with quietly():
+        call = configured(call_of(fn, args, kwargs, calls), options, thorough, not routes)
+        case = Case(call, None if expected is None else outputs_of(expected))
+        references = references_for(call, gradients)
+        findings = {
+            name: list(_examine(case, references, name, explain))[-1]
+            for name in _with_eager(names, case.expected is not None)
+        }
+    setup = {"calls": calls, "options": options, "own_backend": not routes}
+    findings = {name: replace(x, setup={**x.setup, **setup}) for name, x in findings.items()}
+    return Report(findings, optional=() if routes else _OPTIONAL)
+
+
+def check_file(
+    path: str | os.PathLike[str],
+    *,
+    routes: str | Iterable[str] | None = None,
+    gradients: bool = False,
+    explain: bool = True,
+    timeout: float = TIMEOUT,
+    thorough: bool = False,
+    watch: Callable[[Mapping[str, Finding]], object] = lambda findings: None,
+) -> Report:
+    """`check` for a case file. A route that crashes, or outlasts `timeout`, is an error.
+
+    `watch` is given the findings so far as soon as a route has its verdict, before its explanation.
+    """
+    names, path = chosen(routes), Path(path)
+    cases.read(path)
+    findings: dict[str, Finding] = {}
+    with contextlib.ExitStack() as running:
+
+        @functools.cache
+        def child_for(name: str) -> Child:
+            job = (path, name, gradients, explain, thorough, not routes)
+            return running.enter_context(Child(_examine_file, *job, python=python_for(names)))
+
+        for name, following in zip(names, [*names[1:], names[-1]], strict=True):
+            log.info("Checking %s", name)
+            child, steps = child_for(name), 0
+            child_for(following)  # which meanwhile runs on another core
+            child.allow(timeout)
+            for step in child:
+                steps, is_new = steps + 1, step.keys() - findings.keys()
+                findings |= step
+                if is_new:
+                    watch(findings)
+                elif name in step:
+                    log.info("Finding out why %s fails", name)
+            child.close()
+            if not steps:
+                raise KitError(f"While {path} was loading, Python {child.fault}.")
+            if name not in findings:
+                reason = f"{'it' if steps > 1 else 'eager'} {child.fault}"
+                asked = {"gradients": gradients, "thorough": thorough}
+                findings[name] = Finding("error", reason, crashed=True, route=name, setup=asked)
+            elif child.fault and (found := findings[name]).failed and not found.source:
+                stopped = f"the search {child.fault}"
+                stage = f"{found.stage} ({stopped})" if found.stage else f"unknown: {stopped}"
+                findings[name] = replace(found, stage=stage)
+    setup = {"own_backend": not routes}
+    findings = {name: replace(x, setup={**x.setup, **setup}) for name, x in findings.items()}
+    return Report(findings, optional=() if routes else _OPTIONAL)
+
+
+def _examine_file(
+    path: Path, name: str, gradients: bool, explain: bool, thorough: bool, own_backend: bool
+) -> Iterator[dict[str, Finding]]:
+    """Yields after each step that could be the process's last."""
+    with quietly():
+        case = cases.load(path)
+        yield {}
+        case = replace(case, call=configured(case.call, None, thorough, own_backend))
+        references = references_for(case.call, gradients)
+        yield {}
+        for route in _with_eager([name], case.expected is not None):
+            yield from ({route: found} for found in _examine(case, references, route, explain))
+
+
+def _with_eager(names: list[str], has_expected: bool) -> list[str]:
+    return [EAGER, *names] if has_expected and EAGER not in names else names
+
+
+def references_for(call: Call, gradients: bool) -> list[Reference]:
+    """The other grad mode, and gradients, get a run each: their graphs are compiled differently."""
+    plain = replace(call, gradients=False)
+    references = [Reference(plain)]
+    if references[0].eager.raised:
+        return references
+    if call.grad_mode is None:
+        references += _in_the_other_grad_mode(references[0])
+    if gradients or call.gradients:
+        references.append(Reference(replace(call, gradients=True)))
+    return references
+
+
+def _in_the_other_grad_mode(first: Reference) -> list[Reference]:
+    """Nothing if the graph would be the same, or if eager refuses that mode."""
+    with contextlib.suppress(KitError):
+        other = Reference(replace(first.call, grad_mode=not torch.is_grad_enabled()))
+        is_recorded = any(tensor.requires_grad for tensor in first.call.inputs().values())
+        refused = any(each.raised for each in other.eager.calls[: other.calls_given])
+        if not refused and (is_recorded or self_difference(first.eager, other.eager)):
+            return [other]
+    return []
+
+
+def first_failure(references: list[Reference], route: Route) -> tuple[Reference, Finding]:
+    """The first run that is not ok, or else the last of those that the user asked for."""
+    if isinstance(route, Exported):
+        finding = judge(references[0], route)
+        if finding.verdict == "ok" and references[-1].call.gradients:
+            finding = _noting(finding, "ONNX has no backward: only outputs compared")
+        return references[0], finding
+    also = ""
+    for reference in references:
+        finding = judge(reference.with_repeats, route)
+        if finding.failed:
+            return reference.with_repeats if finding.call else reference, finding
+        if reference.call.grad_mode is None or reference is references[0]:
+            asked = reference, finding
+            if finding.verdict != "ok":
+                break
+        elif finding.verdict == "ok":
+            also = "in both grad modes"
+        # A backward that only eager refuses is a mismatch. One that both refuse is no test.
+        if reference.call.gradients and (raised := reference.eager.raised):
+            raise KitError(f"Eager cannot compute this model's gradients: {raised}")
+    return asked[0], _noting(asked[1], also)
+
+
+def _examine(
+    case: Case, references: list[Reference], name: str, explain: bool
+) -> Iterator[Finding]:
+    if name == EAGER:
+        yield (finding := replace(_examine_eager(case, references[0]), route=name))
+        if finding.failed and explain:
+            yield from explained_eager(references[0], finding)
+        return
+    reference, finding = first_failure(references, ROUTES[name])
+    setup: dict[str, Any] = {
+        "gradients": reference.call.gradients,
+        "thorough": bool(case.call.made_up),
+    }
+    setup["grad_mode"] = reference.call.grad_mode
+    finding = replace(finding, route=name, setup=setup)
+    if finding.verdict == "ok" and not isinstance(ROUTES[name], Exported):
+        finding = _noting(finding, _coverage(reference.with_repeats))
+    backend = case.call.options.get("backend") or name
+    if name == "inductor" != backend and finding.verdict != "error":
+        finding = _noting(finding, f"with backend {getattr(backend, '__name__', backend)}")
+    yield finding
+    if finding.failed and explain:
+        yield from explained(reference, ROUTES[name], finding)
+
+
+def _coverage(reference: Reference) -> str:
+    """How many calls agreed, and what an ok says nothing about."""
+    call, count = reference.call, len(reference.eager.calls)
+    untried = {
+        "later calls" if count == 1 else "other calls": call.only_repeats or not call.made_up,
+        "strides": not call.strides,
+        "gradients": not call.gradients,
+    }
+    names = ", ".join(name for name, is_untried in untried.items() if is_untried)
+    made_up = f", {len(call.made_up)} of them made up" if call.made_up else ""
+    made_up = " with the same arguments" if call.only_repeats else made_up
+    facts = [f"{count} calls{made_up}" * (count > 1), f"not tried: {names}" * bool(names)]
+    return "; ".join(filter(None, facts))
+
+
+def _noting(finding: Finding, note: str) -> Finding:
+    return replace(finding, reason="; ".join(filter(None, [finding.reason, note])))
+
+
+def _examine_eager(case: Case, reference: Reference) -> Finding:
+    if reference.unrepeatable or reference.depends_on_the_seed:
+        return Finding("skipped", reference.unrepeatable or RANDOM)
+    return judge_eager(reference.eager, case.expected, reference)

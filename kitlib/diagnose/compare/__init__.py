@@ -1,3 +1,0 @@
-"""The one judge of a route against eager."""
-
-from kitlib.diagnose.compare.differences import first_difference

@@ -1,0 +1,160 @@
+"""Find the lines of the user's code that a failure belongs to."""
+
+import ast
+import contextlib
+import inspect
+import itertools
+import linecache
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from kitlib.compare.findings import Finding, judge
+from kitlib.compare.reference import Reference
+from kitlib.compare.routes import Compiled
+from kitlib.diagnose.explain.experiments import Experiments, did
+from kitlib.diagnose.shrinker.origins import Origin, submodules
+from kitlib.diagnose.shrinker.program import Program, Step, without
+from kitlib.diagnose.shrinker.recorder import record
+from kitlib.diagnose.shrinker.search import Search
+from kitlib.diagnose.source.functions import Function
+from kitlib.diagnose.source.ranking import Evidence
+from kitlib.internals.handlers import Line, Task
+from kitlib.programs.calls import private_copy
+
+MOST_LINES = 5
+_WHOLE = (ast.For, ast.While, ast.Try, ast.With, ast.Assign, ast.AugAssign, ast.Expr, ast.Return)
+_TAP = "kitlib_output_"
+_IN_PYTHON = "and the failure goes if Python runs that line instead"
+
+
+def lines_of(program: Program) -> tuple[str, ...]:
+    return listed(step.origin for step in program.steps)
+
+
+def listed(origins: Iterable[Origin]) -> tuple[str, ...]:
+    lines = list(dict.fromkeys(origin.quoted for origin in origins if str(origin)))
+    rest = len(lines) - MOST_LINES
+    return (*lines[:MOST_LINES], *[f"and {rest} more lines"] * (rest > 0))
+
+
+def cut_lines(search: Search) -> None:
+    """Take out each line of source whose operators the failure does not need."""
+    for origin in dict.fromkeys(step.origin for step in search.program.steps):
+        runs = itertools.groupby(enumerate(search.program.steps), lambda x: x[1].origin)
+        spans = [[index for index, _ in run] for key, run in runs if key == origin]
+        search.take_first(search.program.without(span[0], span[-1] + 1) for span in spans)
+
+
+def first_wrong_line(runs: Experiments, blames_dynamo: bool) -> Task | None:
+    """Let Dynamo trace only its first few lines, and Python run the rest. Which one is too many?"""
+    call = runs.reference.call
+    options = without(call.options, "fullgraph")
+    reference = Reference(replace(call, options=options)) if call.options else runs.reference
+    lines = runs.tasks("bytecode")
+    right, wrong, gone = 0, len(lines), None
+    while wrong - right > 1:
+        middle = (right + wrong) // 2
+        finding, coverage = runs.run([task.switch for task in lines[middle:]], reference)
+        if finding.repeats(runs.failure):
+            wrong = middle
+            runs.clear_all_but(coverage)
+        else:
+            right, gone = middle, runs.coverage.functions.keys() - coverage.functions.keys()
+    if not lines:
+        return None
+    line, strength = lines[wrong - 1], 1.5 if blames_dynamo else 0.4
+    earlier, block = lines[: wrong - 1], _block_ending_at(lines[:wrong])
+    own = runs.ran_for(block)
+    new = own - runs.ran_for(task for task in earlier if task not in block)
+
+    def why(function: Function) -> str:
+        task = next(task for task in reversed(block) if function in runs.coverage.tasks[task])
+        return f"ran while Dynamo {did(task)}, {_IN_PYTHON}"
+
+    after = f"runs only once Dynamo has {did(line)}, {_IN_PYTHON}"
+    runs.evidence += [
+        Evidence(strength, own, why),
+        Evidence(strength / 2, new, why),
+        Evidence(strength / 2, (gone or set()) - own, after),
+        # An earlier line may have left a wrong fact behind, which only this one uses.
+        Evidence(strength / 2, runs.ran_for(earlier), runs.did, is_guess=True),
+    ]
+    return line
+
+
+def _block_ending_at(lines: list[Task]) -> list[Task]:
+    """Dynamo cannot stop inside a statement such as a loop, so all of that is one step."""
+    file, number = lines[-1].lines[0]
+    try:
+        nodes = list(ast.walk(ast.parse("".join(linecache.getlines(file)))))
+    except SyntaxError:  # a notebook's cell may hold magics
+        nodes = []
+    spans = [range(x.lineno, (x.end_lineno or 0) + 1) for x in nodes if isinstance(x, _WHOLE)]
+    span = max((x for x in spans if number in x), key=len, default=[number])
+    inside = (i for i, x in enumerate(lines) if x.lines[0][0] == file and x.lines[0][1] in span)
+    return lines[next(inside) :]
+
+
+def guilty_lines(runs: Experiments, last: Task, handled: list[Task]) -> tuple[Line, ...]:
+    """The line that was one too many, or that of the first suspect, if it is an earlier one."""
+    traced = runs.tasks("bytecode")
+    traced = traced[: traced.index(last) + 1]
+    lines = {line for task in handled for line in task.lines}
+    own = [task for task in traced if task.lines[0] in lines][-1:]
+    if own and own[0] in _block_ending_at(traced):
+        return own[0].lines
+    return tuple(task.lines[0] for task in [last, *own])
+
+
+def with_submodule(
+    reference: Reference, route: Compiled, lines: tuple[Line, ...]
+) -> tuple[str, ...]:
+    """The lines as they are shown, and that of the first submodule whose result is wrong."""
+    shown = {line: Origin(*line).quoted for line in lines}
+    with contextlib.suppress(RuntimeError):  # the recorder cannot copy every kind of tensor
+        if step := _first_wrong_submodule(reference, route):
+            note = "the first submodule whose result is wrong"
+            shown[step.origin.file, step.origin.line] = f"{step.origin.quoted} ({note})"
+    return tuple(shown.values())
+
+
+def where_it_shows(reference: Reference, failure: Finding, search: Search) -> tuple[str, ...]:
+    """For an export that the operators alone do not repeat."""
+    steps = search.program.steps
+    wrong = search.wrong_tensors(failure)
+    for step in reversed(steps):
+        if set(wrong) & {*step.results, *(step.reads[:1] if step.writes else ())}:
+            return (f"{step.origin.quoted} (where the wrong result is made)",)
+    entry = inspect.unwrap(getattr(reference.call.fn, "forward", reference.call.fn))
+    if code := getattr(entry, "__code__", None):
+        return (f"{Origin(code.co_filename, code.co_firstlineno).quoted} (somewhere in it)",)
+    return ()
+
+
+def _first_wrong_submodule(reference: Reference, route: Compiled) -> Step | None:
+    """Each submodule keeps its result as an attribute, which is then compared like any state."""
+    with private_copy(reference.call) as own:
+        named = [(name, module) for name, module in submodules(own) if name]
+        for index, (_, module) in enumerate(named):
+            module.register_forward_hook(_keeping(f"{_TAP}{index}"))
+        differences = judge(Reference(own), route).differences if named else ()
+    steps = record(reference.call)[0].steps if differences else ()
+    taps = (re.search(rf"{_TAP}(\d+)", difference.where) for difference in differences)
+    last_steps = [
+        max((i for i, x in enumerate(steps) if f"{x.origin.module}.".startswith(name)), default=-1)
+        for name in (f"{named[int(tap[1])][0]}." for tap in taps if tap)
+    ]
+    return next((steps[index] for index in sorted(last_steps) if index >= 0), None)
+
+
+def _keeping(attribute: str) -> Any:
+    def keep(module: torch.nn.Module, args: Any, output: Any) -> None:
+        first = output[0] if isinstance(output, tuple) and output else output
+        if isinstance(first, torch.Tensor):
+            setattr(module, attribute, first.detach().clone())
+
+    return keep

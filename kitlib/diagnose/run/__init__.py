@@ -1,1 +1,0 @@
-"""Load a case, and run it in eager and by each route."""

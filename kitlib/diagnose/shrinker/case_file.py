@@ -1,0 +1,96 @@
+"""A case file that also fails when it is run, with nothing of the kit."""
+
+import ast
+import os
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from kitlib.catalog import RouteSpec
+from kitlib.compare.findings import Finding
+from kitlib.compare.routes import Compiled, Route
+from kitlib.diagnose.shrinker import source, trials
+from kitlib.diagnose.shrinker.program import Program, without
+from kitlib.errors import KitError
+from kitlib.process import run_limited
+from kitlib.programs.calls import COMPARED_ON_REQUEST, Call
+from kitlib.programs.files import case_text
+from kitlib.programs.files.samples import Sample, Symptom
+from kitlib.programs.files.scripts import Script
+from kitlib.programs.outcomes import FIRST_SEED, observe
+
+# Stands for the inputs while the test is added, since a million numbers are slow to parse.
+_NO_INPUTS = "def inputs():\n    return ()"
+
+
+def write(program: Program, route: Route, finding: Finding, *, gradients: bool) -> str:
+    fn = source.function(program)
+    imports = ["import torch", *(["import torch.nn.functional as F"] if " F." in fn else [])]
+    is_random = observe(trials.as_call(program, False)).drew
+    if route != Compiled("inductor"):  # only that route takes its backend from the options
+        program = replace(program, options=without(program.options, "backend"))
+    constants = _constants(program, finding, gradients, is_random)
+    head = "\n\n".join(filter(None, ["\n".join(imports), "\n".join(constants)]))
+    parts, count = source.calls(program), len(program.calls)
+    text = "\n\n\n".join([head, fn, _NO_INPUTS, *parts[count:]])
+    seed = FIRST_SEED + len(program.earlier) if is_random else None
+    symptom = replace(Symptom.of(finding), call=count)
+    if symptom.kind == "structure":  # a program returns only tensors, which need a tolerance
+        symptom = replace(symptom, kind="values", where="output")
+    script = Script(Sample(text, ""), symptom, _spec_of(route), seed, may_draw=False)
+    return script.asserting.replace(_NO_INPUTS, "\n\n\n".join(parts[:count]))
+
+
+def whole_case(
+    path: Path, call: Call, route: Route, failure: Finding, timeout: float
+) -> str | None:
+    """For a failure that lives in a case's Python, and so cannot be cut down.
+
+    None unless the script fails when it is compiled, and passes when it is not.
+    """
+    if not isinstance(route, Compiled):
+        return None
+    text, symptom = case_text.without_main(case_text.read(path)), Symptom.of(failure)
+    lists_gradients = case_text.compares(text, "gradients")
+    needed = {
+        "called three times": symptom.call > 1,
+        "under no_grad": call.grad_mode is False,
+        "with its gradients": call.gradients and not lists_gradients,
+        "without its gradients": lists_gradients and not call.gradients,
+    }
+    for change in filter(needed.get, needed):
+        text = case_text.settings(text).get(change, text)
+    script = Script(Sample(text, ""), symptom, _spec_of(route)).asserting
+    with tempfile.TemporaryDirectory(prefix="kitlib-") as folder:
+        copy = Path(folder, "script.py")
+        copy.write_text(script, encoding="utf-8")
+        uncompiled = os.environ | {"TORCHDYNAMO_DISABLE": "1"}
+        if run_limited([sys.executable, copy], timeout=timeout, env=uncompiled).fault:
+            return None
+        # The case may patch the compiler, and must then leave no graph where others would find it.
+        caches = ("TORCHINDUCTOR_FX_GRAPH_CACHE", "TORCHINDUCTOR_AUTOGRAD_CACHE")
+        uncached = os.environ | dict.fromkeys(caches, "0")
+        ran = run_limited([sys.executable, copy], timeout=timeout, env=uncached)
+    is_the_same = symptom.kind == "error" or "AssertionError" in ran.stderr
+    return script if ran.fault and is_the_same else None
+
+
+def _spec_of(route: Route) -> RouteSpec:
+    if isinstance(route, Compiled):
+        return RouteSpec("", None, backend=route.backend)
+    return RouteSpec("", None if route.kit else (0, 0), dynamo=route.dynamo)
+
+
+def _constants(program: Program, finding: Finding, gradients: bool, is_random: bool) -> list[str]:
+    """What `check` and `bisect` read, to run the script as it was run here."""
+    options = dict(program.options)
+    if is_random and "mode" not in options:
+        options["options"] = {**(options.get("options") or {}), "fallback_random": True}
+    try:
+        ast.literal_eval(repr(options))
+    except (ValueError, SyntaxError) as error:
+        raise KitError(f"A script cannot spell out the options that it needs: {options}") from error
+    kinds = [each.kind for each in finding.differences[:1] if each.kind in COMPARED_ON_REQUEST]
+    values = {"OPTIONS": options, "COMPARE": ["gradients"] * gradients + kinds}
+    return [f"{name} = {value!r}" for name, value in values.items() if value]

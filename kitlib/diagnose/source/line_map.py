@@ -1,0 +1,94 @@
+"""From all that ran for a program, the few functions that handled each of its lines."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from kitlib.diagnose.source import ranking
+from kitlib.diagnose.source.coverage import Coverage
+from kitlib.diagnose.source.functions import STAGES, Function
+from kitlib.diagnose.source.ordinary import Shares
+from kitlib.internals.handlers import Line, Task, registered_operators
+
+# Each kind of task as the map names it, in the order in which a program meets them.
+_KINDS = {
+    "bytecode": "Dynamo",
+    "tracing": "meta function",
+    "decomposition": "decomposition",
+    "pass": "pass",
+    "pattern": "pattern",
+    "expansion": "lowering",
+    "lowering": "lowering",
+    "fallback": "eager's kernel",
+    "fusion": "scheduler",
+    "instruction": "code generation",
+    "loop": "code generation",
+    "translation": "translation",
+}
+_ORDER = (*dict.fromkeys(_KINDS.values()), *STAGES)
+# For the tasks whose handlers no table names: where those are, and how usual one may be.
+_UNREGISTERED = {
+    "bytecode": (("_dynamo/variables/", "_dynamo/polyfills/"), 1.0),
+    "fusion": (("_inductor/scheduler",), 0.3),
+    "loop": (("_inductor/codegen/cpp.py", "_inductor/codegen/triton.py"), 0.6),
+}
+_MOST = 3  # functions that no table names, for one task or one stage
+
+
+class Handling(NamedTuple):
+    """One of PyTorch's functions, and what it did for the program."""
+
+    stage: str
+    operator: str  # if it worked on one
+    file: str  # relative to the torch package; empty where C++ does the work
+    function: str
+    line: int
+
+
+def by_line(coverage: Coverage, ordinary: Shares) -> dict[Line | None, list[Handling]]:
+    """Under None is what worked on the program as a whole, and does so for few programs."""
+    weights = ranking.weights(coverage, ordinary, STAGES)
+    likeliest = sorted(weights, key=lambda function: (-weights[function], function))
+    found: dict[Line | None, list[Handling]] = {}
+    for task in coverage.tasks:
+        if task.kind in _KINDS:
+            handlings = list(_of_task(task, coverage, likeliest, ordinary))
+            for line in task.lines if handlings else ():
+                found.setdefault(line, []).extend(handlings)
+    placed = set().union(*(ran for task, ran in coverage.tasks.items() if task.lines))
+    rare = [
+        x for x in likeliest if x.key not in ordinary and x not in placed and x.name != "__init__"
+    ]
+    for stage in (stage for stage in STAGES if stage != "caches"):
+        for function in [x for x in rare if x.stage == stage][:_MOST]:
+            found.setdefault(None, []).append(Handling(stage, "", *function.at_its_def()))
+    return {
+        line: sorted(dict.fromkeys(found[line]), key=lambda each: _ORDER.index(each.stage))
+        for line in sorted(found, key=lambda line: (line is None, line))
+    }
+
+
+def _of_task(
+    task: Task, coverage: Coverage, likeliest: list[Function], ordinary: Shares
+) -> Iterator[Handling]:
+    stage, ran = _KINDS[task.kind], coverage.tasks[task]
+    operator = task.name if task.name in task.operators and task.kind != "expansion" else ""
+    if task.kind == "fallback":
+        yield Handling(stage, operator, "", "", 0)
+    for function in ranking.handlers_of(task, coverage):
+        if task.kind not in ("bytecode", "tracing"):
+            yield Handling(stage, operator, *function.at_its_def())
+            continue
+        # Meta functions call one another. Only those for the program's own operators are shown.
+        called = {f"aten.{name.rpartition('.')[2]}" for name in (*task.operators, *task.words)}
+        for name in sorted(
+            called & registered_operators().get(coverage.functions[function], set())
+        ):
+            if not any(x.kind == "decomposition" and x.name == name for x in coverage.tasks):
+                yield Handling(_KINDS["tracing"], name, *function.at_its_def())
+    if task.kind in _UNREGISTERED:
+        folders, most_usual = _UNREGISTERED[task.kind]
+        operator = "" if task.kind == "loop" else operator  # a loop holds several
+        own = [x for x in likeliest if x in ran and x.file.startswith(folders)]
+        own = [x for x in own if ordinary.get(x.key, 0) < most_usual and x.name != "__init__"]
+        for function in own[:_MOST]:
+            yield Handling(stage, operator, *function.at_its_def())

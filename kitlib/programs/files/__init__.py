@@ -1,0 +1,1 @@
+"""Programs as files and as text: read them, load them and write them out."""

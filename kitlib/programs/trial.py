@@ -1,0 +1,79 @@
+"""What a release runs during a bisection. The host judges the outcomes that it writes."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import importlib
+import sys
+import warnings
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from .calls import Call
+from .compilers import compiler, like_eager
+from .exchange import pack
+from .exports import export, flat_inputs
+from .noise import shaken
+from .outcomes import Outcome, describe, observe, outputs_of
+
+CASE = "bisected_case"
+MODEL = "model.onnx"
+OUTCOMES = "outcomes.npz"
+BACKENDS = {name: name for name in ("aot_eager", "aot_eager_decomp_partition", "inductor")}
+BACKENDS["dynamo"] = "eager"
+_SEEDS = range(16)
+
+
+def main(route: str) -> None:
+    warnings.simplefilter("ignore")
+    sys.dont_write_bytecode = True
+    sys.path.insert(0, str(Path.cwd()))
+    Path(OUTCOMES).write_bytes(pack(_trial(route)))
+
+
+def call_in(case: ModuleType) -> Call:
+    """What a case file asks for."""
+    calls = getattr(case, "calls", None)
+    has_calls = callable(calls) or (isinstance(calls, (list, tuple)) and calls)
+    call = Call.in_order(case.fn, calls) if has_calls else Call.of(case.fn, case.inputs())
+    asked: dict[str, Any] = dict.fromkeys(getattr(case, "COMPARE", ()), True)
+    return dataclasses.replace(call, options=dict(getattr(case, "OPTIONS", {})), **asked)
+
+
+def _trial(route: str) -> dict[str, Any]:
+    torch.manual_seed(0)
+    try:
+        case = importlib.import_module(CASE)
+        call = call_in(case)
+        expected = outputs_of(case.expected()) if hasattr(case, "expected") else None
+    except Exception as error:
+        return {"unloadable": describe(error)}
+    eager = observe(call)
+    shakes = (functools.partial(shaken, generator=torch.Generator().manual_seed(n)) for n in _SEEDS)
+    found = {
+        "expected": expected,
+        "eager": eager.to_data(),
+        # An exported model has random numbers of its own, so the seed must make no difference.
+        "again": observe(call, seed=int(route not in BACKENDS)).to_data(),
+        "exact": observe(call, convert=torch.Tensor.double).to_data(),
+        "shaken": [observe(call, convert=shake).to_data() for shake in shakes],
+    }
+    if route.startswith("onnx"):
+        try:
+            export(call, eager, MODEL, dynamo=route == "onnx-dynamo")
+            found["feeds"] = flat_inputs(call)
+        except Exception as error:
+            found["actual"] = Outcome(raised=describe(error)).to_data()
+    elif route != "eager":
+        compile_fn = compiler(BACKENDS[route], call.options)
+        try:
+            compile_fn(lambda: None)
+        except Exception as error:
+            return {"unloadable": f"its torch.compile rejects OPTIONS: {describe(error)}"}
+        with like_eager():
+            found["actual"] = observe(call, compile_fn).to_data()
+    return found

@@ -1,0 +1,1 @@
+"""Make other programs and calls from a given one."""

@@ -1,0 +1,156 @@
+"""Vary a case's tensors: their dtypes, shapes, layouts and values."""
+
+import ast
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import torch
+
+from kitlib.programs.variants.annotated import Annotated
+
+_DTYPES = ("float32", "float64", "int64", "float16", "uint8", "bool", "int8", "bfloat16", "int32")
+# Each keeps the values, and with them a failure that needs those very values.
+_RESHAPINGS = {
+    "one more dim in front": "[None]",
+    "one more dim behind": "[..., None].repeat_interleave(2, -1)",
+    "no dims": ".flatten()[-1]",
+    "a first dim of 1": "[-1:]",
+    "a last dim past a vector's width": ".repeat_interleave(19, -1)",
+    "one dim less": "[..., -1]",
+    "one dim": ".flatten()",
+    "a longer first dim": ".repeat_interleave(3, 0)",
+    "a transposed layout": ".mT.contiguous().mT",
+    "gaps between the elements": ".repeat_interleave(2, -1)[..., ::2]",
+    "a last dim of 1": "[..., -1:]",
+    "no elements": "[..., :0]",
+}
+_ORDINARY = {
+    "float": "[1.0, 0.1, -3.0, 0.3, 6.0, -0.2, 2.5, -0.5]",
+    "int": "[1, -1, 2, -3, 7, 100, -128, 127]",
+}
+_EDGES = {
+    "float": "[0.0, torch.inf, -torch.inf, torch.nan, -0.0, 1.0, -2.0, 1e4]",
+    "int": "[0, 1, -2, 128, 255, 256, 2**24 + 1, 2**53 + 1]",
+}
+_EDGE_COUNT = 8
+
+
+class Variant(NamedTuple):
+    family: str  # one of each family is tried before a second of any
+    change: str
+    source: str
+
+
+def dtypes(case: Annotated) -> Iterator[Variant]:
+    groups = _by_dtype(case)
+    for old, nodes in list(groups.items())[:1]:
+        for new in (each for each in _DTYPES if each != old):
+            yield Variant(new, f"{new} for {old}", _cast(case, nodes, new))
+    for node in case.code:
+        if isinstance(node, ast.Attribute) and isinstance(case.values.get(node), torch.dtype):
+            for new in _DTYPES:
+                source = case.edited({node: f"torch.{new}"})
+                yield Variant(f"named {new}", f"torch.{new} for {case.text(node)}", source)
+
+
+def mixed_dtypes(case: Annotated) -> Iterator[Variant]:
+    for number, node in enumerate(case.origins if len(case.origins) > 1 else [], 1):
+        for new in ("float64", "int32", "uint8", "float32", "int64", "float16"):
+            yield Variant(str(number), f"tensor {number} as {new}", _cast(case, [node], new))
+
+
+def shapes(case: Annotated) -> Iterator[Variant]:
+    for change, ending in _RESHAPINGS.items():
+        for whose, nodes in _targets(case):
+            source = case.edited({node: case.operand(node) + ending for node in nodes})
+            yield Variant(change, f"{whose} with {change}", source)
+    sizes: dict[int, list[ast.AST]] = {}
+    for node in (each for origin in case.inputs for each in ast.walk(origin)):
+        if isinstance(node, ast.Constant) and type(node.value) is int and node.value > 1:
+            sizes.setdefault(node.value, []).append(node)
+    for size, constants in sizes.items():
+        for new in (size + 1, 2 * size):
+            source = case.edited(dict.fromkeys(constants, str(new)))
+            yield Variant("sizes", f"{new} for each {size} in the inputs", source)
+
+
+def numbers(case: Annotated) -> Iterator[Variant]:
+    """A Python number takes another way through the compiler than a tensor does."""
+    for number, node in reversed(list(enumerate(case.inputs, 1))):
+        elements = case.values[node].detach().flatten()[:3].tolist()
+        for text in dict.fromkeys(f"{x:.7g}" if isinstance(x, float) else str(x) for x in elements):
+            text += ".0" * (isinstance(elements[0], float) and text.lstrip("-").isdigit())
+            source = case.edited({node: f"({text})" if text[0] == "-" else text})
+            yield Variant(f"{number} {text}", f"the number {text} for input {number}", source)
+
+
+def values(case: Annotated) -> Iterator[Variant]:
+    for whose, nodes in _targets(case):
+        flipped = {
+            x: ("~" if _category(case, x) == "bool" else "-") + case.operand(x) for x in nodes
+        }
+        source = case.edited({node: f"({text})" for node, text in flipped.items()})
+        yield Variant(f"sign {whose}", f"{whose} negated", source)
+        for fill in ("zeros", "ones"):
+            source = case.edited({x: f"torch.{fill}_like({case.text(x)})" for x in nodes})
+            yield Variant("fill", f"{whose} all {fill}", source)
+    yield from _filled(case, "other values", _ORDINARY)
+
+
+def edges(case: Annotated) -> Iterator[Variant]:
+    return _filled(case, "edge values", _EDGES)
+
+
+def _filled(case: Annotated, change: str, lists: dict[str, str]) -> Iterator[Variant]:
+    """Every pair of the values in two flat tensors, or else as many as fit the shapes."""
+    for old, group in _by_dtype(case).items():
+        nodes: list[Any] = [node for node in group if node in case.inputs]
+        if not nodes or not (listed := lists.get(_category(case, nodes[0]))):
+            continue
+        made = f"torch.tensor({listed}, dtype=torch.{old})"
+        if _category(case, nodes[0]) == "int":  # a narrow dtype wraps the values that it lacks
+            made = f"torch.tensor({listed})" + f".to(torch.{old})" * (old != "int64")
+        if len(nodes) > 1:
+            ways = [f"{made}.repeat_interleave({_EDGE_COUNT})", f"{made}.repeat({_EDGE_COUNT})"]
+            source = case.edited({node: ways[at % 2] for at, node in enumerate(nodes)})
+            yield Variant(change, f"every pair of {change} in {old}", source)
+        for start in (0, _EDGE_COUNT // 2):
+            texts = {}
+            for at, node in enumerate(nodes):
+                tensor = case.values[node]
+                picks = f"(torch.arange({tensor.numel()}) + {start + at}) % {_EDGE_COUNT}"
+                texts[node] = f"{made}[{picks}].reshape({tuple(tensor.shape)})"
+            yield Variant(change, f"{change} in {old}, from number {start + 1}", case.edited(texts))
+
+
+def _targets(case: Annotated) -> list[tuple[str, list[ast.expr]]]:
+    """All of the inputs together, and then each alone, the last first."""
+    each = [(f"input {number}", [node]) for number, node in enumerate(case.inputs, 1)]
+    return [("each input", case.inputs)] * (len(each) > 1) + each[::-1]
+
+
+def _by_dtype(case: Annotated) -> dict[str, list[ast.expr]]:
+    groups: dict[str, list[ast.expr]] = {}
+    for node in case.origins:
+        value = case.values[node]
+        for tensor in [value] if case.is_tensor(node) else list(value.parameters())[:1]:
+            groups.setdefault(str(tensor.dtype).removeprefix("torch."), []).append(node)
+    return groups
+
+
+def _category(case: Annotated, node: ast.expr) -> str:
+    dtype = case.values[node].dtype
+    return "float" if dtype.is_floating_point else "bool" if dtype == torch.bool else "int"
+
+
+def _cast(case: Annotated, nodes: list[ast.expr], dtype: str) -> str:
+    texts = {}
+    for node in nodes:
+        # Widened from float32, 0.1 would be another number than 0.1 in float64 is.
+        literal = re.fullmatch(r"(torch\.tensor\([^()=]*?)(, dtype=[\w.]+)?\)", case.text(node))
+        if literal and "float" in dtype:
+            texts[node] = f"{literal[1]}, dtype=torch.{dtype})"
+        else:
+            texts[node] = f"{case.operand(node)}.to(torch.{dtype})"
+    return case.edited(texts)

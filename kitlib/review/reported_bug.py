@@ -1,0 +1,68 @@
+"""Find how the installed torch gets a case wrong, and the first stage that shows it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from kitlib import catalog
+from kitlib.errors import KitError
+from kitlib.programs.files import case_text
+from kitlib.programs.files.samples import LADDER, META, Sample, Symptom
+from kitlib.review.runners import Installed
+
+STAGES = {
+    "dynamo": "Dynamo",
+    "aot_eager": "AOTAutograd",
+    "aot_eager_decomp_partition": "decompositions",
+    "inductor": "Inductor",
+    "onnx-torchscript": "TorchScript exporter",
+    "onnx-dynamo": "dynamo exporter",
+    META: "meta functions",
+}
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    sample: Sample  # the case, in the setting in which it fails
+    symptom: Symptom | None  # None if the installed torch gets it right
+    first_wrong: str  # the first route of the ladder that shows it
+
+    @property
+    def stage(self) -> str:
+        return STAGES[self.first_wrong]
+
+
+def require_route(route: str) -> None:
+    if route not in STAGES:
+        why = "Eager is the judge, and the kit is no part of PyTorch. " * (route in catalog.ROUTES)
+        raise KitError(f"No patch is judged on {route!r}. {why}Choose from: {', '.join(STAGES)}.")
+
+
+def reproduce(installed: Installed, cases: Sequence[Sample]) -> list[Reproduction]:
+    """Many at once, since their C++ is then built together."""
+    found = {}
+    for case, seen in zip(cases, installed.all(cases), strict=True):
+        if seen.skipped:
+            why = re.sub(r"(/.*)?<case \w+>", "the file", seen.skipped)
+            raise KitError(f"This case cannot be judged on {case.route}: {why}")
+        found[case] = Reproduction(case, seen.symptom, case.route)
+    others = [
+        (case, replace(case, source=source, changes=(change,)))
+        for case in cases
+        if not found[case].symptom and case.route in LADDER
+        for change, source in case_text.settings(case.source).items()
+    ]
+    for (case, other), seen in zip(others, installed.all([x for _, x in others]), strict=True):
+        if seen.symptom and not found[case].symptom:
+            found[case] = Reproduction(other, seen.symptom, case.route)
+    for rung in LADDER[:-1]:
+        later = [
+            (case, each)
+            for case, each in found.items()
+            if each.symptom and each.first_wrong in LADDER[LADDER.index(rung) + 1 :]
+        ]
+        tries = installed.all([replace(each.sample, route=rung) for _, each in later])
+        for (case, each), seen in zip(later, tries, strict=True):
+            if seen.symptom and each.symptom and seen.symptom.is_like(each.symptom):
+                found[case] = replace(each, first_wrong=rung)
+    return [found[case] for case in cases]

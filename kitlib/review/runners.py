@@ -1,0 +1,195 @@
+"""Run programs in one torch, on two cores, and remember what the installed torch does."""
+
+import contextlib
+import functools
+import hashlib
+import logging
+import os
+import pickle
+import pkgutil
+import re
+from collections.abc import Collection, Generator, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from kitlib import paths, process
+from kitlib.errors import Unavailable
+from kitlib.patch.installed import Torch
+from kitlib.patch.running import Runner
+from kitlib.paths import digest
+from kitlib.programs.files.samples import LADDER, Sample, Symptom
+from kitlib.review.seen import Line, Seen
+
+STEP_SECONDS = 60.0  # for each program
+_BUILD_SECONDS = 600.0  # a first build also precompiles headers
+_LANES = 2
+_JOBS = "kitlib.review.jobs"
+_SETTINGS = ("TORCH", "ATEN_", "OMP_NUM_THREADS", "CXX")  # variables that can change an answer
+_STEADY = {
+    # What the caller has set for debugging must not decide the verdict.
+    **dict.fromkeys(["TORCHDYNAMO_DISABLE", "TORCH_COMPILE_DISABLE", "TORCH_COMPILE_DEBUG"]),
+    "TORCH_LOGS": None,
+    "TORCHINDUCTOR_FX_GRAPH_CACHE": "0",
+    "TORCHINDUCTOR_AUTOGRAD_CACHE": "0",
+    "TORCHINDUCTOR_COMPILE_THREADS": "1",
+    "PYTHONHASHSEED": "0",  # a set has the same order in both torches
+}
+
+log = logging.getLogger("kitlib")
+
+
+class Examiner:
+    """`route` is that of the report, and says what the server should load."""
+
+    def __init__(self, runner: Runner, route: str, seconds: float = STEP_SECONDS) -> None:
+        # On a machine that a whole class shares, a slow program must not be taken for a hang.
+        load = min(max(psutil.getloadavg()[0] / (os.cpu_count() or 1), 1), 10)
+        self.runner, self._seconds = runner, round(seconds * load)
+        warming = ("kitlib.internals.caches:warm_compiler",) * (route == LADDER[-1])
+        loaded = runner.python((_JOBS, *warming), _STEADY)
+        is_edited = any(name.endswith(".py") for name in runner.edits)
+        start_seconds = 2 * self._seconds + _BUILD_SECONDS * (not is_edited or _is_cold(loaded))
+        self.python = process.Python(loaded.preload, loaded.env, start_seconds)
+
+    def each(
+        self, samples: Sequence[Sample], watched: Collection[Line] = (), mapped: bool = False
+    ) -> Generator[Seen, None, None]:
+        """How each sample fares, in their order. Closing this stops the children."""
+        with contextlib.ExitStack() as running:
+            shares = [samples[start::_LANES] for start in range(_LANES)]
+            lanes = [self._lane(list(share), set(watched), mapped) for share in shares if share]
+            for lane in lanes:
+                next(running.enter_context(contextlib.closing(lane)))
+            for at in range(len(samples)):
+                yield next(lanes[at % _LANES])
+
+    def one(self, sample: Sample, watched: Collection[Line] = ()) -> Seen:
+        (seen,) = self.each([sample], watched)
+        return seen
+
+    def _lane(
+        self, samples: list[Sample], watched: set[Line], mapped: bool
+    ) -> Generator[Any, None, None]:
+        """Yields None once its child runs, and then each Seen. After a crash, another goes on."""
+        found: dict[int, Seen] = {}
+        given, is_new = 0, True
+        while left := [at for at in range(len(samples)) if at not in found]:
+            with self._child("examine", [samples[at] for at in left], watched, mapped) as child:
+                yield from [None] * is_new
+                is_new, running = False, None
+                child.allow(self._seconds)
+                for item in child:
+                    if isinstance(item, tuple):
+                        found[left[item[0]]], running = item[1], None
+                    elif item is not None:
+                        running = left[item]
+                    while given in found:
+                        given += 1
+                        yield found[given - 1]
+                    child.allow(_BUILD_SECONDS if item is None else self._seconds)
+            if child.fault:
+                culprits = [at for at in left if at not in found] if running is None else [running]
+                found |= dict.fromkeys(culprits, _ended(child.fault, running is not None))
+            while given in found:
+                given += 1
+                yield found[given - 1]
+
+    def _child(self, job: str, *args: Any) -> process.Child:
+        limits = process.Limits(self._seconds, memory=psutil.virtual_memory().total / 2)
+        return process.Child(_job, job, *args, python=self.python, limits=limits)
+
+
+class Installed(Examiner):
+    """The installed torch, whose answers are kept until it, the kit or the program changes."""
+
+    def __init__(self, torch: Torch, route: str) -> None:
+        super().__init__(Runner.of(torch), route)
+        settings = [x for x in (self.python.env or {}).items() if x[0].startswith(_SETTINGS)]
+        stamp = digest(torch.stamp(), sorted(settings), _kit_stamp())
+        self._folder = paths.writable_cache("patch", "installed", stamp)
+
+    def all(
+        self, samples: Sequence[Sample], *, mapped: bool = False, afresh: bool = False
+    ) -> list[Seen]:
+        files = [self.file(each, mapped) for each in samples]
+        new = {f: each for f, each in zip(files, samples, strict=True) if afresh or not f.exists()}
+        found: dict[Path, Seen] = {}
+        if new:
+            log.info("Asking the installed torch, this once")
+        for file, seen in zip(new, self.each(list(new.values()), mapped=mapped), strict=True):
+            log.info("Asking the installed torch, this once: %d of %d", len(found) + 1, len(new))
+            if not seen.imported:
+                raise Unavailable(f"The installed torch cannot run this: {seen.symptom.text}.")  # type: ignore[union-attr]
+            found[file] = seen
+            if not (seen.symptom and _may_be_the_machine(seen.symptom.text)):
+                keep(file, seen)
+        return [found.get(file) or pickle.loads(file.read_bytes()) for file in files]
+
+    def ask(self, job: str, sample: Sample, *args: Any) -> Any:
+        """The last thing that a job yields."""
+        file = self.file(sample, job, sample.changes, args)
+        if not file.exists():
+            keep(file, self._answer(job, sample, *args))
+        return pickle.loads(file.read_bytes())
+
+    def _answer(self, job: str, *args: Any) -> Any:
+        fatal: list[str] = []  # variants that end eager itself
+        while True:
+            with self._child(job, *args, *[fatal] * (job == "vary")) as child:
+                child.allow(_BUILD_SECONDS)
+                last = [None, *child][-1]
+            if not child.fault:
+                return last
+            if not isinstance(last, str) or last in fatal:
+                raise Unavailable(f"While it prepared the review, Python {child.fault}.")
+            fatal.append(last)
+
+    def file(self, sample: Sample, *more: object) -> Path:
+        """Where an answer about this sample is kept."""
+        beside = _files_beside(sample.source, sample.folder)
+        return self._folder / digest(sample.source, sample.route, beside, *more)
+
+
+def _job(name: str, *args: Any) -> Iterator[Any]:
+    """Stands for a function of `jobs`, which the caller could not import without torch."""
+    return pkgutil.resolve_name(f"{_JOBS}:{name}")(*args)
+
+
+def _ended(fault: process.Fault, has_begun: bool) -> Seen:
+    text = f"it raises {fault.error[:300]}" if fault.error else f"Python {fault.text}"
+    text = f"it hangs: {text}" if fault.kind == "time" else text
+    return Seen(Symptom("error", text), traceback=fault.stderr, imported=has_begun)
+
+
+def _may_be_the_machine(text: str) -> bool:
+    return bool(re.search("was stopped|Killed|OSError|MemoryError", text))
+
+
+def _is_cold(python: process.Python) -> bool:
+    return not any(Path((python.env or {})["TORCHINDUCTOR_CACHE_DIR"]).glob("kitlib-batches"))
+
+
+def keep(file: Path, value: Any) -> None:
+    paths.write_whole(file, pickle.dumps(value), 0o600)  # it may hold the user's own code
+
+
+def _files_beside(source: str, folder: str) -> list[str]:
+    """A digest of each file that a case names, and of the Python beside it if it imports any."""
+    if not folder:
+        return []
+    here, strings = Path(folder), re.findall(r"""['"]([\w./-]{1,200}\.\w{1,9})['"]""", source)
+    files = [base / name for name in strings for base in (here, Path.cwd())]
+    names = re.findall(r"\w+", " ".join(re.findall(r"(?m)^\s*(?:import|from) .*", source)))
+    packages = [here / name for name in names if (here / name / "__init__.py").is_file()]
+    if packages or any((here / f"{name}.py").is_file() for name in names):
+        files += [*here.glob("*.py"), *(file for each in packages for file in each.rglob("*.py"))]
+    return [hashlib.sha256(x.read_bytes()).hexdigest() for x in sorted(files) if x.is_file()]
+
+
+@functools.cache
+def _kit_stamp() -> str:
+    folders = (*paths.CHECKING_CODE, Path(__file__).parents[1] / "internals")
+    files = [file for folder in folders for file in folder.rglob("*.py")]
+    return digest([file.read_bytes() for file in sorted([*files, paths.DATA / "everyday.toml"])])

@@ -1,0 +1,64 @@
+"""What a review found."""
+
+import itertools
+import textwrap
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from kitlib.formatting import wrapped
+from kitlib.programs.files.scripts import Script
+from kitlib.review.seen import Line
+
+_MOST_RANGES = 12
+
+
+@dataclass(frozen=True)
+class Review:
+    challenge: str
+    fixed: bool
+    reason: str
+    alive: bool | None = None  # in the installed torch; None if the check never got that far
+    failed: str | None = None  # the role of the failing program, or "import" or "diff"
+    location: str | None = None  # the file and line of an error, a crash or a hang
+    program: Script | None = None  # the smallest that fails
+    patch: str | None = None  # whose it was: "yours", "model", or "none" if no edit was saved
+    ran: Mapping[str, int] = field(default_factory=dict)  # how many programs, by role
+    cost: str = ""
+    unreached: tuple[str, ...] = ()  # the changed lines that no program ran, for each file
+    other_bugs: tuple[str, ...] = ()  # variants that fail in the installed torch for another reason
+    notes: tuple[str, ...] = ()  # on the working copy, and on files that were saved
+
+    def __bool__(self) -> bool:
+        return self.fixed
+
+    def __repr__(self) -> str:
+        verdict = "✓ {}: fixed." if self.fixed else "✗ {}: not fixed."
+        parts = [verdict.format(self.challenge), self.reason, self.cost]
+        if self.unreached:
+            parts.append(f"No program reached these changed lines: {'; '.join(self.unreached)}.")
+        if self.other_bugs:
+            count = f"{len(self.other_bugs)} variant{'s' * (len(self.other_bugs) > 1)}"
+            parts.append(
+                f"Not held against the patch: {count} that the installed torch gets wrong for "
+                f"another reason, such as the one with {self.other_bugs[0]}."
+            )
+        text = wrapped("\n".join(filter(None, [*parts, *self.notes])))
+        if self.program:
+            text += "\n\n" + textwrap.indent(self.program.listing, "    ")
+        return text
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {"program": self.program and self.program.script}
+
+
+def in_ranges(lines: Iterable[Line]) -> tuple[str, ...]:
+    """As in "torch/fx/graph.py, 3 to 5, 9"."""
+    found = []
+    for file, own in itertools.groupby(sorted(lines), lambda line: line[0]):
+        numbers = enumerate(number for _, number in own)
+        runs = [[x for _, x in run] for _, run in itertools.groupby(numbers, lambda x: x[1] - x[0])]
+        texts = [f"{run[0]} to {run[-1]}" if run[1:] else str(run[0]) for run in runs]
+        texts[_MOST_RANGES:] = ["and more"] * (len(texts) > _MOST_RANGES)
+        found.append(f"torch/{file}, {', '.join(texts)}")
+    return tuple(found)
