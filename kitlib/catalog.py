@@ -1,5 +1,6 @@
 """The bugs, the challenges, and the routes by which a model can run, as plain data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -12,6 +13,7 @@ class Label(StrEnum):
     RELEASED = "released"
     REINTRODUCED = "reintroduced"
     REENACTED = "re-enacted"
+    PLANTED = "planted"
 
     @property
     def meaning(self) -> str:
@@ -19,6 +21,7 @@ class Label(StrEnum):
             Label.RELEASED: "unmodified PyTorch, of the release named",
             Label.REINTRODUCED: "real PyTorch with the upstream fix switched off",
             Label.REENACTED: "the kit's own code doing what PyTorch did",
+            Label.PLANTED: "real PyTorch with a fault that the kit put there, which no release had",
         }[self]
 
 
@@ -95,7 +98,7 @@ class Challenge:
     name: str  # also that of its files in data/challenges
     bug: str  # the name of the bug whose lesson leads to it
     title: str
-    scope: str  # what a patch must mend
+    scope: str  # what a patch must fix
 
 
 CHALLENGES = (
@@ -136,6 +139,41 @@ CHALLENGES = (
 
 
 @dataclass(frozen=True)
+class Rung:
+    """A backend of torch.compile that runs one stage more than the backend below it."""
+
+    backend: str
+    stage: str  # the one that it adds
+    logs: str  # the value of TORCH_LOGS that shows what that stage made
+
+
+# By the name of each one's route, from the shortest to the longest.
+LADDER = {
+    "dynamo": Rung("eager", "Dynamo", "graph_code,guards"),
+    "aot_eager": Rung("aot_eager", "AOTAutograd", "aot_graphs"),
+    "aot_eager_decomp_partition": Rung(
+        "aot_eager_decomp_partition", "decompositions", "aot_graphs"
+    ),
+    "inductor": Rung("inductor", "Inductor", "post_grad_graphs,output_code"),
+}
+
+
+def route_below(route: str) -> str | None:
+    """The next shorter route of the ladder. The lowest has none, nor has a route that is off it."""
+    return dict(zip(list(LADDER)[1:], LADDER, strict=False)).get(route)
+
+
+def first_wrong_route(route: str, shows_the_failure: Callable[[str], bool]) -> str:
+    """Go down the ladder from a route that fails, for as long as the failure stays.
+
+    Most faults are Inductor's, and one compile then settles it.
+    """
+    while (shorter := route_below(route)) and shows_the_failure(shorter):
+        route = shorter
+    return route
+
+
+@dataclass(frozen=True)
 class RouteSpec:
     title: str  # as a bug report names it
     since: tuple[int, int] | None  # the first release that has it; None if it needs the kit
@@ -143,16 +181,14 @@ class RouteSpec:
     dynamo: bool | None = None  # of torch.onnx.export
 
 
+def _compiled_by(backend: str) -> RouteSpec:
+    call = "torch.compile" if backend == "inductor" else f'torch.compile(backend="{backend}")'
+    return RouteSpec(f"`{call}`", (2, 0), backend=backend)
+
+
 ROUTES = {
     "eager": RouteSpec("Eager", (0, 0)),
-    "dynamo": RouteSpec('`torch.compile(backend="eager")`', (2, 0), backend="eager"),
-    "aot_eager": RouteSpec('`torch.compile(backend="aot_eager")`', (2, 0), backend="aot_eager"),
-    "aot_eager_decomp_partition": RouteSpec(
-        '`torch.compile(backend="aot_eager_decomp_partition")`',
-        (2, 0),
-        backend="aot_eager_decomp_partition",
-    ),
-    "inductor": RouteSpec("`torch.compile`", (2, 0), backend="inductor"),
+    **{name: _compiled_by(rung.backend) for name, rung in LADDER.items()},
     "onnx-torchscript": RouteSpec("`torch.onnx.export(dynamo=False)`", (0, 0), dynamo=False),
     "onnx-dynamo": RouteSpec("`torch.onnx.export(dynamo=True)`", (2, 5), dynamo=True),
     "kitlib": RouteSpec('`torch.compile(backend="kitlib")`', None, backend="kitlib"),

@@ -23,8 +23,6 @@ from .outcomes import Outcome, describe, observe, outputs_of
 CASE = "bisected_case"
 MODEL = "model.onnx"
 OUTCOMES = "outcomes.npz"
-BACKENDS = {name: name for name in ("aot_eager", "aot_eager_decomp_partition", "inductor")}
-BACKENDS["dynamo"] = "eager"
 _SEEDS = range(16)
 
 
@@ -52,13 +50,14 @@ def _trial(route: str) -> dict[str, Any]:
         expected = outputs_of(case.expected()) if hasattr(case, "expected") else None
     except Exception as error:
         return {"unloadable": describe(error)}
+    is_compiled = route != "eager" and not route.startswith("onnx")
     eager = observe(call)
     shakes = (functools.partial(shaken, generator=torch.Generator().manual_seed(n)) for n in _SEEDS)
     found = {
         "expected": expected,
         "eager": eager.to_data(),
         # An exported model has random numbers of its own, so the seed must make no difference.
-        "again": observe(call, seed=int(route not in BACKENDS)).to_data(),
+        "again": observe(call, seed=int(not is_compiled)).to_data(),
         "exact": observe(call, convert=torch.Tensor.double).to_data(),
         "shaken": [observe(call, convert=shake).to_data() for shake in shakes],
     }
@@ -68,8 +67,9 @@ def _trial(route: str) -> dict[str, Any]:
             found["feeds"] = flat_inputs(call)
         except Exception as error:
             found["actual"] = Outcome(raised=describe(error)).to_data()
-    elif route != "eager":
-        compile_fn = compiler(BACKENDS[route], call.options)
+    elif is_compiled:
+        # Every other route of the ladder has its backend's name.
+        compile_fn = compiler("eager" if route == "dynamo" else route, call.options)
         try:
             compile_fn(lambda: None)
         except Exception as error:

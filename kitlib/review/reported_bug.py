@@ -7,14 +7,11 @@ from dataclasses import dataclass, replace
 from kitlib import catalog
 from kitlib.errors import KitError
 from kitlib.programs.files import case_text
-from kitlib.programs.files.samples import LADDER, META, Sample, Symptom
+from kitlib.programs.files.samples import META, Sample, Symptom
 from kitlib.review.runners import Installed
 
 STAGES = {
-    "dynamo": "Dynamo",
-    "aot_eager": "AOTAutograd",
-    "aot_eager_decomp_partition": "decompositions",
-    "inductor": "Inductor",
+    **{route: rung.stage for route, rung in catalog.LADDER.items()},
     "onnx-torchscript": "TorchScript exporter",
     "onnx-dynamo": "dynamo exporter",
     META: "meta functions",
@@ -49,20 +46,20 @@ def reproduce(installed: Installed, cases: Sequence[Sample]) -> list[Reproductio
     others = [
         (case, replace(case, source=source, changes=(change,)))
         for case in cases
-        if not found[case].symptom and case.route in LADDER
+        if not found[case].symptom and case.route in catalog.LADDER
         for change, source in case_text.settings(case.source).items()
     ]
     for (case, other), seen in zip(others, installed.all([x for _, x in others]), strict=True):
         if seen.symptom and not found[case].symptom:
             found[case] = Reproduction(other, seen.symptom, case.route)
-    for rung in LADDER[:-1]:
-        later = [
-            (case, each)
-            for case, each in found.items()
-            if each.symptom and each.first_wrong in LADDER[LADDER.index(rung) + 1 :]
-        ]
-        tries = installed.all([replace(each.sample, route=rung) for _, each in later])
-        for (case, each), seen in zip(later, tries, strict=True):
-            if seen.symptom and each.symptom and seen.symptom.is_like(each.symptom):
-                found[case] = replace(each, first_wrong=rung)
-    return [found[case] for case in cases]
+    return [_with_first_wrong_route(installed, found[case]) for case in cases]
+
+
+def _with_first_wrong_route(installed: Installed, bug: Reproduction) -> Reproduction:
+    def shows_the_failure(route: str) -> bool:
+        (seen,) = installed.all([replace(bug.sample, route=route)])
+        return bool(seen.symptom and bug.symptom and seen.symptom.is_like(bug.symptom))
+
+    if not bug.symptom:
+        return bug
+    return replace(bug, first_wrong=catalog.first_wrong_route(bug.first_wrong, shows_the_failure))

@@ -11,8 +11,8 @@ from kitlib.compare.reference import Reference
 from kitlib.compare.routes import Compiled, Exported, Route
 from kitlib.diagnose.source import ordinary, ranking
 from kitlib.diagnose.source.coverage import Coverage, covering
-from kitlib.diagnose.source.functions import Function
 from kitlib.diagnose.source.ranking import Evidence
+from kitlib.internals.functions import Function
 from kitlib.internals.handlers import Line, Switch, Task
 
 _DID = {
@@ -107,7 +107,7 @@ class Experiments:
         """What it did, for the task of that name if one is given."""
         task = self.task_of(function, name)
         is_handler = function in ranking.handlers_of(task, self.coverage)
-        if task.kind == "bytecode" and is_handler and function.stage != "Dynamo":
+        if task.kind == "bytecode" and is_handler and function.part != "Dynamo":
             task = replace(task, kind="tracing")
         return did(task) if is_handler else f"ran while PyTorch {did(task)}"
 
@@ -128,7 +128,7 @@ class Experiments:
 
     def _add_error(self, task: Task, stack: list[Function]) -> None:
         # The place in the stack counts for much more than how usual a function is.
-        stack = list(dict.fromkeys(x for x in stack if x.stage and x in self.weights))
+        stack = list(dict.fromkeys(x for x in stack if x.part and x in self.weights))
         nearness = {x: 10 * 0.6**depth / self.weights[x] ** 0.8 for depth, x in enumerate(stack)}
         self.evidence.append(Evidence(6.0, nearness, "the error was raised inside it"))
         if task.kind in _DID:

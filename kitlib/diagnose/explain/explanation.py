@@ -29,12 +29,6 @@ def explained_eager(reference: Reference, failure: Finding) -> Iterator[Finding]
     return _guarded(_explained_eager(reference, failure), failure)
 
 
-def first_wrong_stage(reference: Reference, route: Route, failure: Finding) -> str:
-    """The stage alone, with the step inside it."""
-    stage = stages.wrong_stage(reference, route, failure)
-    return suspects.blame(reference, stage, failure, find_lines=False).stage
-
-
 def _guarded(steps: Iterator[Finding], found: Finding) -> Iterator[Finding]:
     try:
         for found in steps:
@@ -79,7 +73,7 @@ def _explained_eager(reference: Reference, failure: Finding) -> Iterator[Finding
     yield replace(failure, source=suspects.blame_eager(reference))
 
 
-def _search(reference: Reference, stage: stages.Stage, failure: Finding) -> Search | None:
+def _search(reference: Reference, stage: stages.WrongStage, failure: Finding) -> Search | None:
     call, last = reference.call, reference.eager.calls[-1]
     test = functools.partial(trials.in_process, stage.route, call.gradients, last)
     with contextlib.suppress(RuntimeError):  # the recorder cannot copy every kind of tensor

@@ -4,73 +4,67 @@ from dataclasses import dataclass, replace
 
 import torch
 
+from kitlib import catalog
 from kitlib.compare.findings import Finding, judge
 from kitlib.compare.onnx_runtime import comparable
 from kitlib.compare.reference import Reference
 from kitlib.compare.routes import Compiled, Exported, Route
+from kitlib.internals.functions import CAPTURE_PARTS, PARTS_OF_STAGE
 from kitlib.programs.calls import each_call
 from kitlib.programs.exports import Flat, flat_inputs
 from kitlib.programs.outcomes import Outcome, describe
 
 SECONDS = 120  # for each search, which compiles a large model a dozen times
-DYNAMO, INDUCTOR, CACHE, TRACER = "Dynamo", "Inductor", "the graph cache", "torch.jit.trace"
-# Each backend of the ladder, the stage that it adds, and the parts of PyTorch that make that up.
-_LADDER = {
-    "eager": (DYNAMO, ("Dynamo", "symbolic sizes")),
-    "aot_eager": ("AOTAutograd", ("AOTAutograd", "symbolic sizes")),
-    "aot_eager_decomp_partition": ("decompositions", ("decompositions", "AOTAutograd")),
-    "inductor": (
-        INDUCTOR,
-        ("passes", "lowering", "scheduler", "code generation", "symbolic sizes"),
-    ),
-}
-_CAPTURE = ("export", "decompositions", "meta functions", "AOTAutograd")
+DYNAMO, INDUCTOR = catalog.LADDER["dynamo"].stage, catalog.LADDER["inductor"].stage
+CACHE, TRACER = "the graph cache", "torch.jit.trace"
 
 
 @dataclass(frozen=True)
-class Stage:
+class WrongStage:
     name: str
     route: Route  # the shortest one that is still wrong
-    parts: tuple[str, ...] = ()  # as `Function.stage` names them; none if it is not PyTorch's
+    parts: tuple[str, ...] = ()  # as `Function.part` names them; none if it is not PyTorch's
 
 
-def wrong_stage(reference: Reference, route: Route, failure: Finding) -> Stage:
+def wrong_stage(reference: Reference, route: Route, failure: Finding) -> WrongStage:
     if route == route.with_kit():
         stock = Compiled("inductor") if isinstance(route, Compiled) else replace(route, kit=False)
         if not judge(reference, stock).repeats(failure):
-            return Stage("the kit's passes", route)
+            return WrongStage("the kit's passes", route)
         route = stock
     if isinstance(route, Exported):
         return _export_stage(reference, route, failure)
     stage = _compile_stage(reference, route, failure)
     has_cache = stage.route == route and reference.eager.later and not reference.call.only_repeats
     if has_cache and not judge(reference, replace(route, caches=False)).repeats(failure):
-        return Stage(CACHE, route, ("caches",))
+        return WrongStage(CACHE, route, ("caches",))
     return stage
 
 
-def _compile_stage(reference: Reference, route: Compiled, failure: Finding) -> Stage:
-    """Go down the ladder, since Inductor is the likeliest and one compile then settles it."""
+def _compile_stage(reference: Reference, route: Compiled, failure: Finding) -> WrongStage:
+    def shortened(name: str) -> Compiled:
+        return Compiled(catalog.LADDER[name].backend, caches=False)
+
+    def shows_the_failure(name: str) -> bool:
+        return judge(reference, shortened(name)).repeats(failure)
+
     backend = route.backend
     if backend == "inductor":
         backend = reference.call.options.get("backend") or backend
-    rungs = list(_LADDER)
-    if backend in rungs:
-        rungs = rungs[: rungs.index(backend)]
-        stage = Stage(_LADDER[backend][0], route, _LADDER[backend][1])
-    else:  # somebody's own, which may use nothing of PyTorch's but Dynamo
-        rungs = rungs[:1]
-        stage = Stage(f"the backend {getattr(backend, '__name__', backend)}", route)
-    for rung in reversed(rungs):
-        if not judge(reference, shorter := Compiled(rung, caches=False)).repeats(failure):
-            break
-        stage = Stage(_LADDER[rung][0], shorter, _LADDER[rung][1])
-    return stage
+    given = next((name for name, rung in catalog.LADDER.items() if rung.backend == backend), None)
+    if given:
+        first = catalog.first_wrong_route(given, shows_the_failure)
+    elif shows_the_failure("dynamo"):  # somebody's own backend may use nothing else of PyTorch's
+        first = "dynamo"
+    else:
+        return WrongStage(f"the backend {getattr(backend, '__name__', backend)}", route)
+    stage = catalog.LADDER[first].stage
+    return WrongStage(stage, route if first == given else shortened(first), PARTS_OF_STAGE[stage])
 
 
-def _export_stage(reference: Reference, route: Exported, failure: Finding) -> Stage:
+def _export_stage(reference: Reference, route: Exported, failure: Finding) -> WrongStage:
     can_capture = route.dynamo or hasattr(torch.jit, "trace")  # torch 2.16 has no public tracer
-    capture = Stage("torch.export" if route.dynamo else TRACER, route, _CAPTURE)
+    capture = WrongStage("torch.export" if route.dynamo else TRACER, route, CAPTURE_PARTS)
     try:
         if can_capture and not _capture_is_right(reference, route):
             return capture
@@ -78,14 +72,14 @@ def _export_stage(reference: Reference, route: Exported, failure: Finding) -> St
         if Finding("error", describe(error)).repeats(failure):
             return capture
         name = f"unknown: {capture.name} could not be tried alone ({describe(error)})"
-        return Stage(name, route, (*_CAPTURE, "translation"))
+        return WrongStage(name, route, (*CAPTURE_PARTS, "translation"))
     plain = replace(route, optimize_runtime=False)
     if not judge(reference, plain).failed:
-        return Stage("ONNX Runtime's graph optimizer", route)
+        return WrongStage("ONNX Runtime's graph optimizer", route)
     if route.dynamo and not judge(reference, replace(plain, optimize_model=False)).failed:
-        return Stage("the exporter's graph optimizer", route, ("ONNX optimizer",))
-    name = f"{'' if can_capture else 'tracing, '}the translation to ONNX, or ONNX Runtime's kernel"
-    return Stage(name, route, ("translation",))
+        return WrongStage("the exporter's graph optimizer", route, ("ONNX optimizer",))
+    name = "the translation to ONNX, or ONNX Runtime's kernel"
+    return WrongStage(name if can_capture else f"tracing, {name}", route, ("translation",))
 
 
 def _capture_is_right(reference: Reference, route: Exported) -> bool:

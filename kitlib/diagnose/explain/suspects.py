@@ -17,13 +17,13 @@ from kitlib.compare.reference import Reference
 from kitlib.compare.routes import Compiled
 from kitlib.diagnose.explain import stages, user_lines
 from kitlib.diagnose.explain.experiments import Experiments
-from kitlib.diagnose.explain.stages import Stage
+from kitlib.diagnose.explain.stages import WrongStage
 from kitlib.diagnose.source import ranking
 from kitlib.diagnose.source.coverage import covering
-from kitlib.diagnose.source.functions import Function
 from kitlib.diagnose.source.ranking import Evidence
 from kitlib.errors import KitError
 from kitlib.internals import handlers, tensors
+from kitlib.internals.functions import Function
 from kitlib.internals.handlers import Line, Task
 from kitlib.programs.outcomes import observe
 
@@ -45,7 +45,7 @@ class Blame:
     lines: tuple[Line, ...] = ()  # if they were searched for
 
 
-def blame(reference: Reference, stage: Stage, failure: Finding, find_lines: bool) -> Blame:
+def blame(reference: Reference, stage: WrongStage, failure: Finding, find_lines: bool) -> Blame:
     if not stage.parts:
         return Blame(stage.name)
     runs = Experiments(reference, stage.route, failure, stage.parts, stages.SECONDS)
@@ -65,7 +65,7 @@ def blame(reference: Reference, stage: Stage, failure: Finding, find_lines: bool
     return _concluded(runs, stage, cures, last_line)
 
 
-def blame_a_pattern(reference: Reference, stage: Stage, failure: Finding) -> Blame | None:
+def blame_a_pattern(reference: Reference, stage: WrongStage, failure: Finding) -> Blame | None:
     """A pattern knows which lines it rewrote, so one that is guilty saves the search for them."""
     runs = Experiments(reference, stage.route, failure, stage.parts, stages.SECONDS)
     if runs.finding.repeats(failure) and (cures := _switch_off_each(runs, "pattern")):
@@ -76,7 +76,9 @@ def blame_a_pattern(reference: Reference, stage: Stage, failure: Finding) -> Bla
     return None
 
 
-def _concluded(runs: Experiments, stage: Stage, cures: list[Task], last_line: Task | None) -> Blame:
+def _concluded(
+    runs: Experiments, stage: WrongStage, cures: list[Task], last_line: Task | None
+) -> Blame:
     reference, failure, found = runs.reference, runs.failure, runs.suspects()
     first = found[0][0] if found else None
     handled = runs.tasks_of(first) if first else []
@@ -97,7 +99,7 @@ def blame_eager(reference: Reference) -> tuple[Suspect, ...]:
     with covering() as coverage, torch.compiler.set_stance("force_eager"):
         observe(reference.call)
     weights = ranking.weights(coverage, {}, ("decompositions", "meta functions"))
-    in_python = [x for x in weights if x.stage in ("decompositions", "meta functions")]
+    in_python = [x for x in weights if x.part in ("decompositions", "meta functions")]
     if not in_python:
         return _in_cpp(reference, "eager's own kernel, in C++, runs")
     evidence = [Evidence(1.0, in_python, "runs in place of a C++ kernel", is_guess=True)]
@@ -121,7 +123,7 @@ def _search_inductor(runs: Experiments) -> list[Task]:
         return cures
     fused = _switch_off(runs, handlers.FUSION, "scheduler") if runs.tasks("fusion") else []
     if fused:
-        deciders = {x for x in runs.ran_for(runs.tasks("fusion")) if x.stage == "scheduler"}
+        deciders = {x for x in runs.ran_for(runs.tasks("fusion")) if x.part == "scheduler"}
         why = functools.partial(_sentence, runs, "fusion", f"{_ending(runs)} without fusion")
         runs.evidence.append(Evidence(4.0, deciders, why))
     # A graph that is right until it is fused was probably made rightly, whichever pass it needs.
@@ -145,7 +147,7 @@ def _switch_off_each(runs: Experiments, kind: str, factor: float = 1.0) -> list[
     own: dict[str, set[Function]] = collections.defaultdict(set)
     for task in runs.tasks(kind, *["instruction", "loop"] * (kind == "lowering")):
         if task.kind == kind or task.name in own:
-            own[task.name] |= {x for x in runs.coverage.tasks[task] if x.stage in parts}
+            own[task.name] |= {x for x in runs.coverage.tasks[task] if x.part in parts}
     likeliest = sorted(own, key=lambda x: -max(map(runs.weights.__getitem__, own[x]), default=0))
     most = int(most * factor) if kind == "lowering" else most  # each needs C++ of its own
     tried = {name: runs.cure([(kind, name)]) for name in likeliest[:most]}
@@ -176,7 +178,7 @@ def _switch_off(runs: Experiments, switch: handlers.Switch, stage: str = "") -> 
         return []
     name = switch[1]
     change = f"without {name}" if stage else f"with the setting {name} reversed"
-    factors = {function: 1.0 if stage in ("", function.stage) else 0.2 for function in gone}
+    factors = {function: 1.0 if stage in ("", function.part) else 0.2 for function in gone}
     why = f"{_ending(runs)} {change}, and it then no longer runs"
     runs.evidence.append(Evidence(1.0 if switch == handlers.FUSION else 3.0, factors, why))
     return [Task(*switch, place=" > ".join(filter(None, [stage, name])))]
@@ -221,7 +223,7 @@ def _check_meta_functions(runs: Experiments) -> None:
     for function, code in runs.coverage.functions.items():
         served = handlers.registered_operators().get(code, ())
         if operator := next((x for x in served if f"{x}." in found.summary), None):
-            runs.favour(function.stage)
+            runs.favour(function.part)
             why = f"describes the result of {operator}, and eager's C++ kernel gives another"
             runs.evidence.append(Evidence(5.0, [function], why))
 
@@ -236,8 +238,8 @@ def _step(cures: list[Task], first: Function | None, handled: list[Task]) -> lis
     # A pass comes first, as it does for PyTorch's bisector.
     own = [x for x in cures if x.kind == "pass" or x.name in names]
     task = next(iter(own or cures), None)
-    if task and task.kind == "lowering" and first and first.stage == "code generation":
-        return [first.stage, task.place.rpartition(" > ")[2]]
+    if task and task.kind == "lowering" and first and first.part == "code generation":
+        return [first.part, task.place.rpartition(" > ")[2]]
     return [task.place] if task else []
 
 

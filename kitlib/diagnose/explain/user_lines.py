@@ -20,8 +20,8 @@ from kitlib.diagnose.shrinker.origins import Origin, submodules
 from kitlib.diagnose.shrinker.program import Program, Step, without
 from kitlib.diagnose.shrinker.recorder import record
 from kitlib.diagnose.shrinker.search import Search
-from kitlib.diagnose.source.functions import Function
 from kitlib.diagnose.source.ranking import Evidence
+from kitlib.internals.functions import Function
 from kitlib.internals.handlers import Line, Task
 from kitlib.programs.calls import private_copy
 

@@ -8,8 +8,8 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from kitlib.diagnose.source.functions import path_of
 from kitlib.diagnose.source.line_map import Handling
+from kitlib.internals.functions import path_of
 
 WHOLE = "the program as a whole"
 _MOST_LINES = 200  # of one function's source

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from types import CodeType, FrameType
 from typing import Any
 
-from kitlib.diagnose.source.functions import Function, relative
 from kitlib.internals import handlers
+from kitlib.internals.functions import Function, relative
 from kitlib.internals.handlers import Switch, Task
 from kitlib.programs.outcomes import describe
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from kitlib.diagnose.source import ranking
 from kitlib.diagnose.source.coverage import Coverage
-from kitlib.diagnose.source.functions import STAGES, Function
 from kitlib.diagnose.source.ordinary import Shares
+from kitlib.internals.functions import PARTS, Function
 from kitlib.internals.handlers import Line, Task, registered_operators
 
 # Each kind of task as the map names it, in the order in which a program meets them.
@@ -24,7 +24,7 @@ _KINDS = {
     "loop": "code generation",
     "translation": "translation",
 }
-_ORDER = (*dict.fromkeys(_KINDS.values()), *STAGES)
+_ORDER = (*dict.fromkeys(_KINDS.values()), *PARTS)
 # For the tasks whose handlers no table names: where those are, and how usual one may be.
 _UNREGISTERED = {
     "bytecode": (("_dynamo/variables/", "_dynamo/polyfills/"), 1.0),
@@ -46,7 +46,7 @@ class Handling(NamedTuple):
 
 def by_line(coverage: Coverage, ordinary: Shares) -> dict[Line | None, list[Handling]]:
     """Under None is what worked on the program as a whole, and does so for few programs."""
-    weights = ranking.weights(coverage, ordinary, STAGES)
+    weights = ranking.weights(coverage, ordinary, PARTS)
     likeliest = sorted(weights, key=lambda function: (-weights[function], function))
     found: dict[Line | None, list[Handling]] = {}
     for task in coverage.tasks:
@@ -58,8 +58,8 @@ def by_line(coverage: Coverage, ordinary: Shares) -> dict[Line | None, list[Hand
     rare = [
         x for x in likeliest if x.key not in ordinary and x not in placed and x.name != "__init__"
     ]
-    for stage in (stage for stage in STAGES if stage != "caches"):
-        for function in [x for x in rare if x.stage == stage][:_MOST]:
+    for stage in (stage for stage in PARTS if stage != "caches"):
+        for function in [x for x in rare if x.part == stage][:_MOST]:
             found.setdefault(None, []).append(Handling(stage, "", *function.at_its_def()))
     return {
         line: sorted(dict.fromkeys(found[line]), key=lambda each: _ORDER.index(each.stage))

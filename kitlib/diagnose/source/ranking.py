@@ -16,8 +16,8 @@ from dataclasses import dataclass
 from types import CodeType
 
 from kitlib.diagnose.source.coverage import Coverage
-from kitlib.diagnose.source.functions import Function
 from kitlib.diagnose.source.ordinary import Shares
+from kitlib.internals.functions import Function
 from kitlib.internals.handlers import Task, registered_operators
 
 MOST_SUSPECTS = 5
@@ -64,9 +64,9 @@ def weights(coverage: Coverage, ordinary: Shares, stages: Collection[str]) -> di
                     weight = max(weight, _RARE_BRANCH * (1 - share / 2))
                 weight *= _INTERPRETER if function.file == "_dynamo/symbolic_convert.py" else 1
                 weight *= _CHECK if task.kind in _OPTIONAL and _can_refuse(code) else 1
-                weight *= _NAMED if function.stage and _names_any(code, words) else 1
-            if function.stage not in stages:
-                weight *= _OTHER_STAGE if function.stage else _PLUMBING
+                weight *= _NAMED if function.part and _names_any(code, words) else 1
+            if function.part not in stages:
+                weight *= _OTHER_STAGE if function.part else _PLUMBING
             found[function] = max(found.get(function, 0.0), weight * math.sqrt(length))
     return found
 
@@ -77,7 +77,7 @@ def _handler_weight(task: Task, function: Function, share: float, stages: Collec
     weight = _HANDLER * (1.02 - share)
     if task.kind == "instruction" and not task.name.endswith(f".{function.name}"):
         return weight / 2  # it writes one step of an operator, and serves many others too
-    if task.kind in _SHAPES_ONLY and function.stage != "Dynamo" and "meta functions" not in stages:
+    if task.kind in _SHAPES_ONLY and function.part != "Dynamo" and "meta functions" not in stages:
         return weight / 10  # no value came from it
     return weight
 
@@ -94,7 +94,7 @@ def handlers_of(task: Task, coverage: Coverage) -> list[Function]:
     """The functions that PyTorch looked up for the task, as against their helpers."""
     ran = coverage.tasks[task]
     if task.kind == "instruction":
-        return sorted(x for x in ran if x.stage == "code generation" and x.name in task.words)
+        return sorted(x for x in ran if x.part == "code generation" and x.name in task.words)
     if task.kind in _SHAPES_ONLY:
         polyfills = {x for x in ran if x.file.startswith("_dynamo/polyfills/")}
         metas = {x for x in ran if coverage.functions[x] in registered_operators()}

@@ -4,8 +4,10 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from kitlib import catalog
+
 META = "meta"  # the review's own route: eager on meta tensors, held to the CPU's shapes and errors
-LADDER = ("dynamo", "aot_eager", "aot_eager_decomp_partition", "inductor")
+LADDER = tuple(catalog.LADDER)
 EVERYDAY = "everyday"  # the kind of the programs of data/everyday.toml
 
 

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from kitlib.diagnose import check
-from kitlib.diagnose.source.functions import Function, path_of
 from kitlib.diagnose.source.ranking import Evidence, ranked
+from kitlib.internals.functions import Function, path_of
 from kitlib.programs.files import cases
 from tests.diagnose.models import CASES
 

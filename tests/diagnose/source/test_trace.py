@@ -9,8 +9,8 @@ import kitlib
 from kitlib import patch
 from kitlib.diagnose import trace_file
 from kitlib.diagnose.source.coverage import covering_lines
-from kitlib.diagnose.source.functions import path_of
 from kitlib.errors import KitError
+from kitlib.internals.functions import path_of
 from tests import command
 from tests.diagnose.models import CASES
 

@@ -1,4 +1,8 @@
-"""PyTorch's functions, by names that mean the same in the installed torch and in a working copy."""
+"""PyTorch's functions, and which of its files make up each part of the compiler.
+
+A function's name means the same in the installed torch and in a working copy. This module imports
+no torch, so that a process which only starts others can use it. Run on torch 2.11, 2.13 and 2.16.
+"""
 
 import functools
 import importlib.util
@@ -8,14 +12,11 @@ from pathlib import Path
 from types import CodeType
 from typing import NamedTuple, Self
 
-import torch
-
-_TORCH = f"{torch.__path__[0]}/"
 _TRANSLATIONS = "onnxscript/"  # the dynamo exporter keeps its translations in this package
 _NOT_FUNCTIONS = ("<module>", "<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 
-# A function's stage is the first whose pattern fits "file:function". The rest is plumbing.
-_STAGES = {
+# A function's part is the first whose pattern fits "file:function". The rest is plumbing.
+_PARTS = {
     "": r".*(/|^)_?(config|exc|debug\w*|logging|metrics|registration)\.py",
     "caches": r"_inductor/(codecache|output_code)|_functorch/.*cache",
     "Dynamo": r"_dynamo/(?!backends|repro|pgo|trace_rules|callback)|_higher_order_ops/",
@@ -34,7 +35,15 @@ _STAGES = {
     "translation": r"onnx/|\.\./onnxscript/function_libs/",
     "ONNX optimizer": r"\.\./onnxscript/(optimizer|rewriter/rules)/",
 }
-STAGES = tuple(filter(None, _STAGES))
+PARTS = tuple(filter(None, _PARTS))
+# For each stage of `catalog.LADDER`, the parts whose code may be at fault if it is the first wrong.
+PARTS_OF_STAGE = {
+    "Dynamo": ("Dynamo", "symbolic sizes"),
+    "AOTAutograd": ("AOTAutograd", "symbolic sizes"),
+    "decompositions": ("decompositions", "AOTAutograd"),
+    "Inductor": ("passes", "lowering", "scheduler", "code generation", "symbolic sizes"),
+}
+CAPTURE_PARTS = ("export", "decompositions", "meta functions", "AOTAutograd")
 
 
 class Function(NamedTuple):
@@ -64,8 +73,8 @@ class Function(NamedTuple):
         return self.function.rpartition(".")[2]
 
     @property
-    def stage(self) -> str:
-        return _stage_of(f"{self.file}:{self.function}")
+    def part(self) -> str:
+        return _part_of(f"{self.file}:{self.function}")
 
     def at_its_def(self) -> Self:
         """With the line of its `def`, where an editor's search for it would stop."""
@@ -76,19 +85,26 @@ class Function(NamedTuple):
 
 
 def relative(filename: str) -> str | None:
-    if filename.startswith(_TORCH):
-        return filename.removeprefix(_TORCH)
+    if filename.startswith(package := _torch_folder()):
+        return filename.removeprefix(package)
     _, found, rest = filename.rpartition(f"/{_TRANSLATIONS}")
     return f"../{_TRANSLATIONS}{rest}" if found else None
 
 
-def path_of(file: str, package: Path = Path(_TORCH)) -> Path:
+def path_of(file: str, package: Path | None = None) -> Path:
     """A working copy has no onnxscript beside it, so that is looked up."""
     if file.startswith("../") and (spec := importlib.util.find_spec("onnxscript")) and spec.origin:
         return Path(spec.origin).parents[1] / file.removeprefix("../")
-    return package / file
+    return Path(package or _torch_folder(), file)
 
 
 @functools.cache
-def _stage_of(place: str) -> str:
-    return next((stage for stage, pattern in _STAGES.items() if re.match(pattern, place)), "")
+def _torch_folder() -> str:
+    spec = importlib.util.find_spec("torch")
+    assert spec and spec.origin
+    return f"{Path(spec.origin).parent}/"
+
+
+@functools.cache
+def _part_of(place: str) -> str:
+    return next((part for part, pattern in _PARTS.items() if re.match(pattern, place)), "")
