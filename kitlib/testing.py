@@ -11,8 +11,7 @@ def assert_same(
 ) -> Report:
     """Fail, with the report, unless the routes were compared with eager and agree with it.
 
-    It takes what `kitlib.check` takes. Unlike `report.ok`, it also fails when nothing was compared
-    and when eager itself raises.
+    It takes what `kitlib.check` takes, and passes exactly when `report.ok` is true.
     """
     __tracebackhide__ = True  # pytest then shows the caller's line
     report = check(fn, args, kwargs, **options)

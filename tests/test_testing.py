@@ -19,10 +19,10 @@ def test_agreement_passes_and_the_three_steps_are_at_the_top():
     [
         (lambda x: x + is_compiling(), "dynamo", "values of output: 3 of 3 wrong"),
         (lambda x: x.view(7 if is_compiling() else 3), "dynamo", "dynamo: error"),
-        (lambda x: x.view(7), "dynamo", "proved nothing: it raises, as eager does"),
-        (lambda x: 1, "dynamo", "proved nothing: torch.compile captured no graph"),
-        (nn.Dropout(), "onnx-torchscript", "proved nothing: the model differs from itself"),
-        (torch.neg, "eager", "proved nothing: .* no expected"),
+        (lambda x: x.view(7), "dynamo", "could not be compared: it raises, as eager does"),
+        (lambda x: 1, "dynamo", "could not be compared: torch.compile captured no graph"),
+        (nn.Dropout(), "onnx-torchscript", "could not be compared: the model differs from itself"),
+        (torch.neg, "eager", "could not be compared: .* no expected"),
     ],
 )
 def test_anything_short_of_agreement_fails_with_the_report(fn, route, message):
@@ -33,5 +33,5 @@ def test_anything_short_of_agreement_fails_with_the_report(fn, route, message):
 def test_only_a_route_that_was_asked_for_has_to_compare():
     options = {"options": {"backend": "eager"}, "explain": False}
     assert assert_same(nn.Dropout(), (X,), **options)["onnx-dynamo"].verdict == "skipped"
-    with pytest.raises(AssertionError, match="onnx-dynamo proved nothing"):
+    with pytest.raises(AssertionError, match="onnx-dynamo could not be compared"):
         assert_same(nn.Dropout(), (X,), routes=["inductor", "onnx-dynamo"], **options)

@@ -27,7 +27,13 @@ def check(
             show_default="inductor and onnx-dynamo",
         ),
     ] = None,
-    gradients: Annotated[bool, typer.Option("--gradients", help="Compare them too.")] = False,
+    gradients: Annotated[
+        bool | None,
+        typer.Option(
+            help="Compare the gradients of every float argument, or none at all.",
+            show_default="those of the tensors that require them",
+        ),
+    ] = None,
     explain: Annotated[
         bool,
         typer.Option(help="Find a failure's line, stage and suspects, and try the kit's passes."),
@@ -43,14 +49,14 @@ def check(
     thorough: Annotated[
         bool, typer.Option("--thorough", help="Make up further calls, and compare strides.")
     ] = False,
-    strict: Annotated[
-        bool, typer.Option("--strict", help="Exit 1 too if nothing was compared, or eager raises.")
-    ] = False,
     seconds: Annotated[
         float, typer.Option(min=0, help="After this long, shrinking settles for the best so far.")
     ] = 600,
 ) -> None:
-    """Compare a model under torch.compile and ONNX export with eager. Exit 1 if they differ."""
+    """Compare a model under torch.compile and ONNX export with eager.
+
+    Exit 0 if they agree, 1 if they differ, and 2 if they could not be compared.
+    """
     from kitlib.compare.servers import python_for
 
     require_new(shrink, report)
@@ -68,9 +74,9 @@ def check(
     if shrink or report:
         for line in writeup.write_up(file, result, shrink, report, seconds=seconds, **options):
             typer.echo(line, err=True)
-    if strict and result.ok and result.objections:
+    if result.exit_status == 2:
         typer.echo("\n".join(result.objections), err=True)
-    raise typer.Exit(1 if (result.objections if strict else result.failures) else 0)
+    raise typer.Exit(result.exit_status)
 
 
 def _printer(routes: list[str] | None) -> Callable[[Mapping[str, Any]], None]:

@@ -114,7 +114,8 @@ class Comparator:
                 found.append(Difference("state", key[1], f"{now}, expected {then}"))
             else:
                 detail = "missing" if key in want else "not expected"
-                found.append(Difference("structure", key[1], detail))
+                kind: Kind = "gradient" if key[0] == "gradient" else "structure"
+                found.append(Difference(kind, key[1], detail))
         found += _compare_aliases(expected, actual)
         return found or [*_compare_types(expected, actual), *_compare_fine_points(expected, actual)]
 

@@ -38,7 +38,7 @@ def check(
     kwargs: Mapping[str, Any] | None = None,
     *,
     routes: str | Iterable[str] | None = None,
-    gradients: bool = False,
+    gradients: bool | None = None,
     expected: Any = None,
     explain: bool = True,
     calls: Calls | None = None,
@@ -49,8 +49,10 @@ def check(
 
     `calls` are several argument tuples for one compiled function, in order; a generator may change
     state between them. `options` are torch.compile's keywords. `thorough` makes up further calls,
-    and compares strides. With `expected`, eager is checked too. `explain=False` gives verdicts
-    alone, without the further compiles that find your line and the stage, and try the kit's passes.
+    and compares strides. Gradients are compared for the tensors that require them: `gradients=True`
+    adds every float argument, and False compares none. With `expected`, eager is checked too.
+    `explain=False` gives verdicts alone, without the further compiles that find your line and the
+    stage, and try the kit's passes.
     """
     names, calls = chosen(routes), repeatable(calls)
     with quietly():
@@ -70,7 +72,7 @@ def check_file(
     path: str | os.PathLike[str],
     *,
     routes: str | Iterable[str] | None = None,
-    gradients: bool = False,
+    gradients: bool | None = None,
     explain: bool = True,
     timeout: float = TIMEOUT,
     thorough: bool = False,
@@ -119,7 +121,7 @@ def check_file(
 
 
 def _examine_file(
-    path: Path, name: str, gradients: bool, explain: bool, thorough: bool, own_backend: bool
+    path: Path, name: str, gradients: bool | None, explain: bool, thorough: bool, own_backend: bool
 ) -> Iterator[dict[str, Finding]]:
     """Yields after each step that could be the process's last."""
     with quietly():
@@ -136,7 +138,7 @@ def _with_eager(names: list[str], has_expected: bool) -> list[str]:
     return [EAGER, *names] if has_expected and EAGER not in names else names
 
 
-def references_for(call: Call, gradients: bool) -> list[Reference]:
+def references_for(call: Call, gradients: bool | None) -> list[Reference]:
     """The other grad mode, and gradients, get a run each: their graphs are compiled differently."""
     plain = replace(call, gradients=False)
     references = [Reference(plain)]
@@ -146,7 +148,20 @@ def references_for(call: Call, gradients: bool) -> list[Reference]:
         references += _in_the_other_grad_mode(references[0])
     if gradients or call.gradients:
         references.append(Reference(replace(call, gradients=True)))
+    elif gradients is None:
+        references += _with_own_gradients(references[0])
     return references
+
+
+def _with_own_gradients(first: Reference) -> list[Reference]:
+    """Nothing if no output has a gradient, or if eager cannot compute it."""
+    if not any(tensor.requires_grad for tensor in first.call.inputs().values()):
+        return []
+    other = Reference(first.call.with_own_gradients())
+    given = other.eager.calls[: other.calls_given]
+    if any(each.raised for each in given) or not any(each.gradients for each in given):
+        return []
+    return [other]
 
 
 def _in_the_other_grad_mode(first: Reference) -> list[Reference]:
@@ -193,8 +208,9 @@ def _examine(
             yield from explained_eager(references[0], finding)
         return
     reference, finding = first_failure(references, ROUTES[name])
+    is_default = reference.call.gradients and not reference.call.every_float
     setup: dict[str, Any] = {
-        "gradients": reference.call.gradients,
+        "gradients": None if is_default else reference.call.gradients,
         "thorough": bool(case.call.made_up),
     }
     setup["grad_mode"] = reference.call.grad_mode

@@ -76,7 +76,7 @@ def shrink(
     *,
     route: str | None = None,
     failure: Finding | Report | None = None,
-    gradients: bool = False,
+    gradients: bool | None = None,
     explain: bool = True,
     seconds: float = SECONDS,
     calls: Calls | None = None,
@@ -112,7 +112,7 @@ def shrink_file(
     *,
     route: str | None = None,
     failure: Finding | Report | None = None,
-    gradients: bool = False,
+    gradients: bool | None = None,
     explain: bool = True,
     seconds: float = SECONDS,
     timeout: float = TIMEOUT,
@@ -167,7 +167,7 @@ def _shrink_file(job: "_Job") -> Iterator[Shrunk | str]:
 class _Job:
     route: str
     failure: Finding | None
-    gradients: bool
+    gradients: bool | None
     explain: bool
     seconds: float
     thorough: bool
@@ -180,7 +180,7 @@ class _Job:
         cls,
         route: str | None,
         failure: Finding | Report | None,
-        gradients: bool,
+        gradients: bool | None,
         explain: bool,
         seconds: float,
         thorough: bool,
@@ -193,7 +193,8 @@ class _Job:
         name = route or (failure and failure.route) or "inductor"
         if chosen(name) == [EAGER]:
             raise KitError("Cannot shrink eager: expected() says nothing about parts of a model.")
-        gradients = gradients or setup.get("gradients", False)
+        if gradients is None:
+            gradients = setup.get("gradients")
         thorough = thorough or setup.get("thorough", False)
         own_backend = setup.get("own_backend", route is None)
         return cls(name, failure, gradients, explain, seconds, thorough, own_backend)

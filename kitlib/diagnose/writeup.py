@@ -15,7 +15,7 @@ def write_up(
     case: Path, result: Report, script_path: Path | None, report_path: Path | None, **options: Any
 ) -> Iterator[str]:
     """Shrink the first failure and write the files asked for. Yields a line about each step."""
-    if result.ok:
+    if not result.failures:
         yield "Nothing failed, so nothing was written."
         return
     route = result.worst

@@ -40,6 +40,8 @@ class Call:
     made_up: tuple[Variation, ...] = ()
     left_out: frozenset[int] = frozenset()  # the positions of calls that are not made
     grad_mode: bool | None = None  # in place of the caller's
+    # To take gradients, is every float argument made to require them? Else they stay as they are.
+    every_float: bool = True
 
     @classmethod
     def of(cls, fn: Callable[..., Any], args: Any, kwargs: Mapping[str, Any] | None = None) -> Call:
@@ -63,7 +65,12 @@ class Call:
 
     def alone(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         """One call of the same function, compiled and compared in the same way."""
-        return Call(self.fn, args, kwargs, self.gradients, self.strides, self.signs, self.options)
+        call = Call(self.fn, args, kwargs, self.gradients, self.strides, self.signs, self.options)
+        return dataclasses.replace(call, every_float=self.every_float)
+
+    def with_own_gradients(self) -> Call:
+        """The same calls, each followed by a backward to the tensors that require grad already."""
+        return dataclasses.replace(self, gradients=True, every_float=False)
 
     @property
     def only_repeats(self) -> bool:

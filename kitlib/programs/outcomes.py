@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import dataclasses
 import functools
 import re
@@ -15,6 +14,7 @@ import numpy as np
 import torch
 
 from .calls import Call, each_call, seed_all
+from .gradients import Source, differentiable, gradients_of
 from .snapshots import UNREADABLE, is_dense, kind_of, plain, state_of
 from .snapshots import identical as identical
 from .trees import tensors, walk
@@ -72,7 +72,7 @@ def observe(
             wrapped = wrapped or functools.lru_cache(None)(functools.partial(wrap, step.fn))
             seed_all(FIRST_SEED * (seed + 1) + len(outcomes))
             outcome, result = _observe_one(
-                step, wrapped, wrap_backward(_gradients), earlier, copies
+                step, wrapped, wrap_backward(gradients_of), earlier, copies
             )
             outcomes.append(outcome)
             earlier = tensors(result, PREVIOUS)
@@ -86,9 +86,9 @@ def _observe_one(
     earlier: dict[str, torch.Tensor],
     copies: dict[int, Any],
 ) -> tuple[Outcome, Any]:
-    sources: dict[str, torch.Tensor] = {}
+    sources: dict[str, Source] = {}
     if call.gradients:
-        call, sources = _differentiable(call)
+        call, sources = differentiable(call)
     before, random_state = state_of(call, copies), torch.get_rng_state()
     try:
         with torch.enable_grad() if call.gradients else contextlib.nullcontext():
@@ -147,43 +147,6 @@ def describe(error: BaseException) -> str:
         message += f": {reason.group(1)}"
     message = re.sub(r"\x1b\[[\d;]*m| at 0x[0-9a-f]+|(?<![\w:/.])/(?:[\w.+-]+/)+", "", message)
     return f"{type(error).__name__}: {message[:400]}"
-
-
-def _differentiable(call: Call) -> tuple[Call, dict[str, torch.Tensor]]:
-    """The call with its float arguments under autograd, and the tensors to take gradients for."""
-    sources = {path: tensor for path, tensor in call.inputs().items() if tensor.requires_grad}
-    memo: dict[int, Any] = {}
-    for path, tensor in call.arguments().items():
-        if isinstance(tensor, torch.nn.Parameter) or not (
-            tensor.is_floating_point() or tensor.is_complex()
-        ):
-            memo[id(tensor)] = tensor
-        elif id(tensor) not in memo:
-            sources[path] = tensor.detach().requires_grad_()
-            with torch.enable_grad():
-                memo[id(tensor)] = sources[path].clone()  # a leaf could not be written to
-            vars(memo[id(tensor)]).update(vars(tensor))  # such as what mark_dynamic noted
-        else:
-            sources.pop(path, None)
-    args, kwargs = copy.deepcopy((call.args, call.kwargs), memo)
-    return dataclasses.replace(call, args=args, kwargs=kwargs), sources
-
-
-def _gradients(result: Any, sources: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-    outputs = [t for t in tensors(result, "").values() if t.requires_grad] if sources else []
-    found: Any = [None] * len(sources)
-    if outputs:
-        # Equal weights would hide a gradient that lands on the wrong element.
-        weights = [(torch.arange(t.numel()) % 7 + 1).to(t).reshape(t.shape) for t in outputs]
-        with contextlib.ExitStack() as stack:
-            if hasattr(torch, "autocast"):  # a training loop leaves autocast before the backward
-                for device in {"cpu", *(output.device.type for output in outputs)}:
-                    stack.enter_context(torch.autocast(device, enabled=False))
-            found = torch.autograd.grad(outputs, list(sources.values()), weights, allow_unused=True)
-    return {
-        path: plain(torch.zeros_like(source) if found[index] is None else found[index])
-        for index, (path, source) in enumerate(sources.items())
-    }
 
 
 def _aliases(

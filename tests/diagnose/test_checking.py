@@ -74,7 +74,7 @@ def test_raising_must_match_eager():
     assert refused.verdict == "error"
 
 
-def test_gradients_are_compared_on_request():
+def test_gradients_are_compared_for_the_tensors_that_require_them():
     def same_values_other_slope(x):
         return x.sin().detach() + (x - x.detach())
 
@@ -84,7 +84,11 @@ def test_gradients_are_compared_on_request():
     def fn(x):
         return torch.sin(model(x))
 
-    assert finding(fn, (X,), fault).verdict == "ok"
+    assert finding(fn, (X,), fault, gradients=False).verdict == "ok"
+    assert [d.where for d in finding(fn, (X,), fault).differences] == [
+        "model.0.weight",
+        "model.0.bias",
+    ]
     assert finding(fn, (X,), gradients=True).verdict == "ok"
     wrong = finding(fn, (X,), fault, gradients=True).differences
     assert {(d.kind, d.where) for d in wrong} == {
@@ -321,7 +325,7 @@ def test_an_ok_says_what_was_tried_and_what_was_not():
     said = "4 calls with the same arguments; not tried: other calls, strides"
     assert finding(torch.neg, (X,)).reason == f"{said}, gradients"
     assert finding(torch.neg, (X,), gradients=True).reason == said
-    assert finding(nn.Linear(3, 1), (X,)).reason == f"in both grad modes; {said}, gradients"
+    assert finding(nn.Linear(3, 1), (X,)).reason == f"in both grad modes; {said}"
 
 
 class WrongInOneMode(nn.Linear):

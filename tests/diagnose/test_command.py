@@ -62,12 +62,12 @@ def test_a_crash_is_a_verdict_and_the_run_goes_on(kitlib, tmp_path):
 
 
 @pytest.mark.long
-def test_strict_fails_when_eager_raises(kitlib, tmp_path):
+def test_a_check_that_compared_nothing_exits_2(kitlib, tmp_path):
     (tmp_path / "case.py").write_text(FAULTY.format(fault="pass").replace("x + 1", "x.view(7)"))
-    assert kitlib("check", "case.py", "--route", "dynamo")[0] == 0
-    code, _, err = kitlib("check", "case.py", "--route", "dynamo", "--strict")
-    assert code == 1
-    assert "dynamo proved nothing" in err
+    code, _, err = kitlib("check", "case.py", "--route", "dynamo", "--report", "report.md")
+    assert code == 2
+    assert "dynamo could not be compared" in err
+    assert not (tmp_path / "report.md").exists()
 
 
 @pytest.mark.long

@@ -35,26 +35,32 @@ class Report:
 
     @property
     def ok(self) -> bool:
-        """No route disagreed with eager. A skipped route does not count against it."""
-        return not self.failures
+        """Every route was compared with eager, and agreed with it."""
+        return not self.objections
+
+    @property
+    def exit_status(self) -> int:
+        """0 if it is ok, 1 if a route failed, and 2 if one could not be compared."""
+        if self.failures:
+            return 1
+        return 0 if self.ok else 2
 
     @property
     def objections(self) -> list[str]:
-        """Why a strict check fails: a failure, or a route on which no value was compared."""
-        unproven = {
+        """Why it is not ok: each failure, and each route that could not be compared."""
+        uncompared = {
             name: finding.reason
             for name, finding in self.routes.items()
             if finding.verdict == "skipped" or finding.vacuous
         }
-        # Beside another route, eager has only to run.
-        excused = [*self.optional, "eager"] if len(unproven) < len(self.routes) else []
+        if not self.routes:
+            return ["nothing was compared"]
+        if len(uncompared) < len(self.routes):
+            for name in (*self.optional, "eager"):  # beside another route, eager has only to run
+                uncompared.pop(name, None)
         return [
             *(f"{name}: {finding.verdict}" for name, finding in self.failures.items()),
-            *(
-                f"{name} proved nothing: {reason}"
-                for name, reason in unproven.items()
-                if name not in excused
-            ),
+            *(f"{name} could not be compared: {reason}" for name, reason in uncompared.items()),
         ]
 
     def __bool__(self) -> bool:
