@@ -110,7 +110,7 @@ def test_private_api_and_patches_stay_in_internals():
 
 
 def test_each_file_of_internals_names_the_releases_that_it_was_run_on():
-    for path in (PACKAGE / "internals").glob("[!_]*.py"):
+    for path in (PACKAGE / "internals").rglob("[!_]*.py"):
         docstring = ast.get_docstring(ast.parse(path.read_text(encoding="utf-8")))
         assert re.search(r"Run on (torch|Triton) \d", docstring), path.name
 

@@ -26,8 +26,9 @@ from kitlib.diagnose.shrinker.recorder import record
 from kitlib.diagnose.shrunk import shrink
 from kitlib.diagnose.source.coverage import covering, covering_lines
 from kitlib.errors import NO_COMPILER, KitError, Unavailable
-from kitlib.internals import costs, handlers, opinfo
+from kitlib.internals import costs, opinfo
 from kitlib.internals.caches import fresh_compile
+from kitlib.internals.source import hooks
 from kitlib.internals.tensors import tree_leaves, tree_map
 from kitlib.passes.core import printing
 from kitlib.paths import digest
@@ -210,7 +211,7 @@ def _mapped(sample: Sample) -> Seen:
     except KitError as error:
         return Seen(skipped=str(error))
     with (
-        handlers.without_building() if sample.route == "inductor" else contextlib.nullcontext(),
+        hooks.without_building() if sample.route == "inductor" else contextlib.nullcontext(),
         covering(exporting=is_exported) as coverage,
         contextlib.suppress(Unavailable),
     ):

@@ -12,8 +12,8 @@ from kitlib.compare.routes import Compiled, Exported, Route
 from kitlib.diagnose.source import ordinary, ranking
 from kitlib.diagnose.source.coverage import Coverage, covering
 from kitlib.diagnose.source.ranking import Evidence
-from kitlib.internals.functions import Function
-from kitlib.internals.handlers import Line, Switch, Task
+from kitlib.internals.source.functions import Function
+from kitlib.internals.source.tasks import Line, Switch, Task
 
 _DID = {
     "bytecode": "traced {place}",

@@ -9,7 +9,7 @@ from kitlib.compare.findings import Finding, judge
 from kitlib.compare.onnx_runtime import comparable
 from kitlib.compare.reference import Reference
 from kitlib.compare.routes import Compiled, Exported, Route
-from kitlib.internals.functions import CAPTURE_PARTS, PARTS_OF_STAGE
+from kitlib.internals.source.functions import CAPTURE_PARTS, PARTS_OF_STAGE
 from kitlib.programs.calls import each_call
 from kitlib.programs.exports import Flat, flat_inputs
 from kitlib.programs.outcomes import Outcome, describe

@@ -22,9 +22,10 @@ from kitlib.diagnose.source import ranking
 from kitlib.diagnose.source.coverage import covering
 from kitlib.diagnose.source.ranking import Evidence
 from kitlib.errors import KitError
-from kitlib.internals import handlers, tensors
-from kitlib.internals.functions import Function
-from kitlib.internals.handlers import Line, Task
+from kitlib.internals import tensors
+from kitlib.internals.source import handlers, hooks
+from kitlib.internals.source.functions import Function
+from kitlib.internals.source.tasks import Line, Switch, Task
 from kitlib.programs.outcomes import observe
 
 # For each kind of task: how many are switched off at most, how much a cure then says, and where
@@ -115,13 +116,13 @@ def _search_autograd(runs: Experiments) -> list[Task]:
         runs.favour("decompositions")
         return cures
     _try_relatives(runs)
-    return _switch_off(runs, handlers.CSE) if runs.reference.call.gradients else []
+    return _switch_off(runs, hooks.CSE) if runs.reference.call.gradients else []
 
 
 def _search_inductor(runs: Experiments) -> list[Task]:
     if cures := _switch_off_each(runs, "pattern"):
         return cures
-    fused = _switch_off(runs, handlers.FUSION, "scheduler") if runs.tasks("fusion") else []
+    fused = _switch_off(runs, hooks.FUSION, "scheduler") if runs.tasks("fusion") else []
     if fused:
         deciders = {x for x in runs.ran_for(runs.tasks("fusion")) if x.part == "scheduler"}
         why = functools.partial(_sentence, runs, "fusion", f"{_ending(runs)} without fusion")
@@ -133,11 +134,11 @@ def _search_inductor(runs: Experiments) -> list[Task]:
     if passes:
         return cures
     if any("Vec" in function.function for function in runs.coverage.functions):
-        cures += _switch_off(runs, handlers.VECTORS, "code generation")
+        cures += _switch_off(runs, hooks.VECTORS, "code generation")
     _try_relatives(runs)
     if not cures or runs.tasks("fallback"):
         _check_meta_functions(runs)
-    settings = (_switch_off(runs, ("setting", name)) for name in handlers.SETTINGS)
+    settings = (_switch_off(runs, ("setting", name)) for name in hooks.SETTINGS)
     return cures or next(filter(None, settings), [])
 
 
@@ -172,7 +173,7 @@ def _sentence(runs: Experiments, name: str, ending: str, function: Function) -> 
     return f"{runs.did(function, name)}, and {ending}"
 
 
-def _switch_off(runs: Experiments, switch: handlers.Switch, stage: str = "") -> list[Task]:
+def _switch_off(runs: Experiments, switch: Switch, stage: str = "") -> list[Task]:
     """A step of the whole compile. If its own code lies in one stage, that is given."""
     if (gone := runs.cure([switch])) is None:
         return []
@@ -180,7 +181,7 @@ def _switch_off(runs: Experiments, switch: handlers.Switch, stage: str = "") -> 
     change = f"without {name}" if stage else f"with the setting {name} reversed"
     factors = {function: 1.0 if stage in ("", function.part) else 0.2 for function in gone}
     why = f"{_ending(runs)} {change}, and it then no longer runs"
-    runs.evidence.append(Evidence(1.0 if switch == handlers.FUSION else 3.0, factors, why))
+    runs.evidence.append(Evidence(1.0 if switch == hooks.FUSION else 3.0, factors, why))
     return [Task(*switch, place=" > ".join(filter(None, [stage, name])))]
 
 
@@ -218,7 +219,7 @@ def _relatives(reference: Reference) -> Iterator[tuple[str, str, Reference]]:
 
 def _check_meta_functions(runs: Experiments) -> None:
     """Inductor lays out its buffers as the meta functions say, and they can be wrong."""
-    with handlers.checking_meta_functions():
+    with hooks.checking_meta_functions():
         found = judge(runs.reference, Compiled("aot_eager_decomp_partition", caches=False))
     for function, code in runs.coverage.functions.items():
         served = handlers.registered_operators().get(code, ())

@@ -21,8 +21,8 @@ from kitlib.diagnose.shrinker.program import Program, Step, without
 from kitlib.diagnose.shrinker.recorder import record
 from kitlib.diagnose.shrinker.search import Search
 from kitlib.diagnose.source.ranking import Evidence
-from kitlib.internals.functions import Function
-from kitlib.internals.handlers import Line, Task
+from kitlib.internals.source.functions import Function
+from kitlib.internals.source.tasks import Line, Task
 from kitlib.programs.calls import private_copy
 
 MOST_LINES = 5

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from kitlib.diagnose.source.line_map import Handling
-from kitlib.internals.functions import path_of
+from kitlib.internals.source.functions import path_of
 
 WHOLE = "the program as a whole"
 _MOST_LINES = 200  # of one function's source

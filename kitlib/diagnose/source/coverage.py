@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from types import CodeType, FrameType
 from typing import Any
 
-from kitlib.internals import handlers
-from kitlib.internals.functions import Function, relative
-from kitlib.internals.handlers import Switch, Task
+from kitlib.internals.source import hooks
+from kitlib.internals.source.functions import Function, relative
+from kitlib.internals.source.tasks import Switch, Task
 from kitlib.programs.outcomes import describe
 
 
@@ -48,7 +48,7 @@ def covering(off: Collection[Switch] = (), *, exporting: bool = False) -> Iterat
     """
     coverage, profiler = Coverage(), _Profiler()
     try:
-        with handlers.watching(profiler.doing, off, exporting), profiler.doing(Task("")):
+        with hooks.watching(profiler.doing, off, exporting), profiler.doing(Task("")):
             yield coverage
     finally:
         for task, profile in profiler.profiles.items():
@@ -75,7 +75,7 @@ def covering_lines(files: Collection[str]) -> Iterator[set[tuple[str, int]]]:
             wanted[filename] = relative(filename) in files
         return on_line if wanted[filename] else None
 
-    handlers.hide_from_dynamo(on_call, on_line)
+    hooks.hide_from_dynamo(on_call, on_line)
     previous = sys.gettrace()
     sys.settrace(on_call)
     try:

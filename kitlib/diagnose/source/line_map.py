@@ -6,8 +6,9 @@ from typing import NamedTuple
 from kitlib.diagnose.source import ranking
 from kitlib.diagnose.source.coverage import Coverage
 from kitlib.diagnose.source.ordinary import Shares
-from kitlib.internals.functions import PARTS, Function
-from kitlib.internals.handlers import Line, Task, registered_operators
+from kitlib.internals.source.functions import PARTS, Function
+from kitlib.internals.source.handlers import registered_operators
+from kitlib.internals.source.tasks import Line, Task
 
 # Each kind of task as the map names it, in the order in which a program meets them.
 _KINDS = {

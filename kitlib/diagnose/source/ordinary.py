@@ -16,7 +16,7 @@ from kitlib.compare.reference import Reference
 from kitlib.compare.routes import Compiled, Exported, Route
 from kitlib.diagnose.source.coverage import covering
 from kitlib.errors import KitError
-from kitlib.internals import handlers
+from kitlib.internals.source import hooks
 from kitlib.programs.calls import Call
 
 Shares = dict[tuple[str, str], float]  # by a function's file and qualified name
@@ -51,7 +51,7 @@ def _measure(route: Route) -> tuple[Shares, bool]:
     with (
         torch.inference_mode(False),
         torch.autocast("cpu", enabled=False),
-        handlers.without_building(),
+        hooks.without_building(),
     ):
         references = [Reference(call) for call in _programs()[: 3 if exporting else None]]
         for reference in references:

@@ -17,8 +17,9 @@ from types import CodeType
 
 from kitlib.diagnose.source.coverage import Coverage
 from kitlib.diagnose.source.ordinary import Shares
-from kitlib.internals.functions import Function
-from kitlib.internals.handlers import Task, registered_operators
+from kitlib.internals.source.functions import Function
+from kitlib.internals.source.handlers import registered_operators
+from kitlib.internals.source.tasks import Task
 
 MOST_SUSPECTS = 5
 _NEGLIGIBLE = 0.01  # of the first suspect's score

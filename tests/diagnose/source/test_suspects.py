@@ -5,7 +5,7 @@ import torch
 
 from kitlib.diagnose import check
 from kitlib.diagnose.source.ranking import Evidence, ranked
-from kitlib.internals.functions import Function, path_of
+from kitlib.internals.source.functions import Function, path_of
 from kitlib.programs.files import cases
 from tests.diagnose.models import CASES
 

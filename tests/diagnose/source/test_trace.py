@@ -10,7 +10,7 @@ from kitlib import patch
 from kitlib.diagnose import trace_file
 from kitlib.diagnose.source.coverage import covering_lines
 from kitlib.errors import KitError
-from kitlib.internals.functions import path_of
+from kitlib.internals.source.functions import path_of
 from tests import command
 from tests.diagnose.models import CASES
 

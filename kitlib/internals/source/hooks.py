@@ -9,29 +9,26 @@ import functools
 import inspect
 import itertools
 import pkgutil
-import re
-import sysconfig
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass, field
-from types import CodeType
 from typing import Any
 from unittest import mock
 
 import torch
 
-from kitlib import paths
 from kitlib.errors import moved
-
-Line = tuple[str, int]  # a file of the user's, and a line in it
-Switch = tuple[str, str]  # a task's kind and name
-
-# Where torch.compile keeps the user's stack, and where the TorchScript tracer does.
-_FRAME = re.compile(r'^\s*File "(.+)", line (\d+)|^(.+)\((\d+)\): ', re.MULTILINE)
-_NOT_THE_USERS = (
-    f"{torch.__path__[0]}/",
-    *(f"{folder}/" for folder in paths.CHECKING_CODE),
-    *("<frozen", "<string>", "<eval_with_key"),
+from kitlib.internals.source.handlers import code_of
+from kitlib.internals.source.tasks import (
+    Line,
+    Switch,
+    Task,
+    is_users,
+    line_in,
+    lines_of,
+    operator_name,
+    operators_of,
+    task_for,
 )
+
 FUSION, VECTORS, CSE = ("setting", "fusion"), ("setting", "vectorisation"), ("setting", "cse")
 # Inductor's optional steps that have a setting, each with the value that turns it off.
 SETTINGS = {
@@ -42,23 +39,6 @@ SETTINGS = {
     "use_pre_grad_passes": False,
     "emulate_precision_casts": True,
 }
-
-
-@dataclass(eq=False)
-class Task:
-    """One piece of work, such as tracing a line, applying a pattern or lowering an operator."""
-
-    kind: str
-    name: str = ""
-    lines: tuple[Line, ...] = ()
-    operators: tuple[str, ...] = ()
-    handlers: list[CodeType] = field(default_factory=list)  # those registered for it
-    place: str = ""  # as PyTorch's bisector would name it
-    words: set[str] = field(default_factory=set)  # the names that the user's bytecode looks up
-
-    @property
-    def switch(self) -> Switch:
-        return self.kind, self.name
 
 
 Doing = Callable[[Task], contextlib.AbstractContextManager[None]]
@@ -100,25 +80,6 @@ def hide_from_dynamo(*functions: Any) -> None:
 def checking_meta_functions() -> contextlib.AbstractContextManager[Any]:
     """`aot_eager_decomp_partition` raises where an operator and its meta function disagree."""
     return torch._functorch.config.patch(fake_tensor_crossref="all")
-
-
-@functools.cache
-def registered_operators() -> dict[CodeType, set[str]]:
-    """The operators that each decomposition and meta function serves."""
-    from torch._decomp import global_decomposition_table
-
-    found: dict[CodeType, set[str]] = {}
-    for table in global_decomposition_table.values():
-        for operator, fn in table.items():
-            for code in _code_of(fn):
-                found.setdefault(code, set()).add(_operator(operator))
-    return found
-
-
-def meta_kernel_of(operator: Any) -> list[CodeType]:
-    """If it is written in Python: its outermost wrapper, and the function inside them all."""
-    fn = getattr(operator, "py_kernels", {}).get(torch._C.DispatchKey.Meta)
-    return [fn.__code__, *_code_of(fn)] if inspect.isfunction(fn) else []
 
 
 def _no_kernel(*_: Any) -> Callable[..., None]:
@@ -209,7 +170,7 @@ class _Hooks:
             return original(tx)
         instruction = tx.instructions[tx.instruction_pointer]
         file, line = tx.f_code.co_filename, instruction.starts_line or tx.lineno
-        if not _is_users(file):  # Dynamo traces PyTorch's own Python too, which so never runs
+        if not is_users(file):  # Dynamo traces PyTorch's own Python too, which so never runs
             if self._running[-1].kind == "bytecode":
                 self._running[-1].handlers.append(tx.f_code)
             return original(tx)
@@ -226,7 +187,7 @@ class _Hooks:
         """AOTAutograd traces a graph by running it, and that is when meta functions run."""
         if self._running[-1].kind != "frame" or not node.meta.get("stack_trace"):
             return original(interpreter, node)
-        return self._run(_task("tracing", "", [node]), original, interpreter, node)
+        return self._run(task_for("tracing", "", [node]), original, interpreter, node)
 
     def _decomposition(self, original: Any, mode: Any, operator: Any, *args: Any) -> Any:
         table = getattr(mode, "decomposition_table", None)
@@ -244,8 +205,8 @@ class _Hooks:
 
     def _decomposing(self, operator: Any, fn: Any) -> Task:
         stack = torch.fx.traceback.get_current_meta().get("stack_trace")
-        lines, name = _line_in(stack) or self._running[-1].lines, _operator(operator)
-        return Task("decomposition", name, lines, (name,), _code_of(fn), f"decomposition > {name}")
+        lines, name = line_in(stack) or self._running[-1].lines, operator_name(operator)
+        return Task("decomposition", name, lines, (name,), code_of(fn), f"decomposition > {name}")
 
     @contextlib.contextmanager
     def python_kernels(self) -> Iterator[None]:
@@ -259,7 +220,7 @@ class _Hooks:
                     stack.callback(operator._dispatch_cache.clear)
                     hooked = functools.partial(self._python_kernel, operator, fn)
                     stack.enter_context(mock.patch.dict(operator.py_kernels, {key: hooked}))
-                    if ("decomposition", _operator(operator)) in self._off:
+                    if ("decomposition", operator_name(operator)) in self._off:
                         del operator.py_kernels[key]
                     operator._dispatch_cache.clear()
             yield
@@ -269,7 +230,7 @@ class _Hooks:
 
     def _pass(self, original: Any, observer: Any, fn: Any) -> Any:
         place = " > ".join([observer.subsystem or "pre_grad_passes", observer.passname])
-        task = Task("pass", place, handlers=_code_of(fn), place=place)
+        task = Task("pass", place, handlers=code_of(fn), place=place)
         if task.switch in self._off:
             return None
         before = _wiring(observer.gm.graph)
@@ -280,7 +241,7 @@ class _Hooks:
         if is_bag or not changed:  # each pattern in a bag is a task of its own
             task.kind = "search"
         gone = [node for node in changed if node not in after]
-        task.lines, task.operators = _lines_of(gone or changed), _operators_of(gone or changed)
+        task.lines, task.operators = lines_of(gone or changed), operators_of(gone or changed)
         return result
 
     def _pattern(self, original: Any, entry: Any, match: Any, *args: Any) -> Any:
@@ -293,8 +254,8 @@ class _Hooks:
         else:
             parts = [entry.handler, check]
         parts = [part for part in parts if part is not _matcher()._return_true]
-        handlers = [code for part in parts for code in _code_of(part)]
-        task = _task("pattern", handlers[0].co_qualname if handlers else "", match.nodes)
+        handlers = [code for part in parts for code in code_of(part)]
+        task = task_for("pattern", handlers[0].co_qualname if handlers else "", match.nodes)
         task.handlers, task.place = handlers, self._running[-1].place or "pre_grad_passes"
         return None if task.switch in self._off else self._run(task, original, entry, match, *args)
 
@@ -304,8 +265,10 @@ class _Hooks:
         if node.op != "call_function":
             return original(graph, node)
         is_operator = isinstance(node.target, torch._ops.OpOverload)
-        task = _task("lowering" if is_operator else "expansion", _operator(node.target), [node])
-        task.handlers = _code_of(lowering.lowerings.get(node.target, node.target))
+        task = task_for(
+            "lowering" if is_operator else "expansion", operator_name(node.target), [node]
+        )
+        task.handlers = code_of(lowering.lowerings.get(node.target, node.target))
         task.place = f"lowerings > {node.name}"
         if task.switch in self._off:
             with mock.patch.dict(node.meta, should_fallback=True):
@@ -337,14 +300,14 @@ class _Hooks:
     def _loop(self, original: Any, scheduled: Any, *args: Any) -> Any:
         self._origins = _origins_of(scheduled.node)
         nodes = self._origins[-1:]
-        name = "".join(_operator(node.target) for node in nodes)
-        return self._run(_task("loop", name, nodes), original, scheduled, *args)
+        name = "".join(operator_name(node.target) for node in nodes)
+        return self._run(task_for("loop", name, nodes), original, scheduled, *args)
 
     def _instruction(self, original: Any, proxy: Any, name: str, *args: Any) -> Any:
         """One step of a loop's body belongs to the first operator whose loop had it."""
         users = [node for node in self._origins if name in self._instructions.get(node, ())]
         nodes = users[:1] or self._origins[-1:]
-        task = _task("instruction", "".join(_operator(node.target) for node in nodes), nodes)
+        task = task_for("instruction", "".join(operator_name(node.target) for node in nodes), nodes)
         task.words = {name}
         return self._run(task, original, proxy, name, *args)
 
@@ -356,18 +319,18 @@ class _Hooks:
         if kind.startswith(("prim::", "onnx::")):
             return original(graph, block, node, *args)
         group = registration.registry.get_function_group(kind)
-        handlers = _code_of(group and group.get(GLOBALS.export_onnx_opset_version))
-        name, lines = kind.replace("::", "."), _line_in(node.sourceRange(), innermost_first=True)
+        handlers = code_of(group and group.get(GLOBALS.export_onnx_opset_version))
+        name, lines = kind.replace("::", "."), line_in(node.sourceRange(), innermost_first=True)
         task = Task("translation", name, lines, (name,), handlers)
         return self._run(task, original, graph, block, node, *args)
 
     def _translation(self, original: Any, model: Any, node: Any, *args: Any, **kwargs: Any) -> Any:
         from torch.onnx._internal.exporter._dispatching import dispatch
 
-        task = _task("translation", _operator(node.target), [node])
+        task = task_for("translation", operator_name(node.target), [node])
         if isinstance(node.target, torch._ops.OpOverload):
             function, _ = dispatch(node, kwargs["registry"])
-            task.handlers = _code_of(getattr(function, "function", function))
+            task.handlers = code_of(getattr(function, "function", function))
         return self._run(task, original, model, node, *args, **kwargs)
 
 
@@ -398,7 +361,7 @@ def _scalar(original: Any, kernel: Any, *args: Any) -> None:
 def _count_as_fusion(task: Task, scheduled: Iterable[Any]) -> None:
     loops = [part.node for fused in scheduled for part in fused.get_nodes() if part.node]
     nodes = [node for loop in loops for node in _origins_of(loop)[-1:]]
-    task.kind, task.lines, task.operators = "fusion", _lines_of(nodes), _operators_of(nodes)
+    task.kind, task.lines, task.operators = "fusion", lines_of(nodes), operators_of(nodes)
 
 
 def _origins_of(loop: Any) -> list[Any]:
@@ -409,46 +372,3 @@ def _origins_of(loop: Any) -> list[Any]:
 
 def _wiring(graph: Any) -> dict[Any, Any]:
     return {node: (node.target, node.all_input_nodes) for node in graph.nodes}
-
-
-def _task(kind: str, name: str, nodes: Collection[Any]) -> Task:
-    return Task(kind, name, _lines_of(nodes), _operators_of(nodes))
-
-
-def _lines_of(nodes: Iterable[Any]) -> tuple[Line, ...]:
-    return tuple(sorted({x for node in nodes for x in _line_in(node.meta.get("stack_trace"))}))
-
-
-def _operators_of(nodes: Iterable[Any]) -> tuple[str, ...]:
-    """Each node's operator, and the one that it was decomposed from."""
-    called = [node for node in nodes if node.op.startswith("call")]
-    targets = (x for node in called for x in (node.target, node.meta.get("original_aten")) if x)
-    return tuple(dict.fromkeys(map(_operator, targets)))
-
-
-def _operator(target: Any) -> str:
-    """Such as "aten.add", without the overload."""
-    if isinstance(target, torch._ops.OpOverload):
-        return str(target.overloadpacket)
-    return str(getattr(target, "__name__", target))
-
-
-def _line_in(stack: str | None, innermost_first: bool = False) -> tuple[Line, ...]:
-    frames = [(a or c, int(b or d)) for a, b, c, d in _FRAME.findall(stack or "")]
-    users = [frame for frame in frames if _is_users(frame[0])]
-    return tuple(users[:1] if innermost_first else users[-1:])
-
-
-@functools.cache
-def _is_users(file: str) -> bool:
-    """The code of a library that the model comes from counts. Python's own does not."""
-    is_pythons = file.startswith(sysconfig.get_path("stdlib")) and "-packages/" not in file
-    return not is_pythons and not file.startswith(_NOT_THE_USERS)
-
-
-def _code_of(fn: Any) -> list[CodeType]:
-    """The code under any decorators and partials, if there is any."""
-    while (inner := getattr(fn, "__wrapped__", None) or getattr(fn, "func", None)) is not None:
-        fn = inner
-    code = getattr(fn, "__code__", None)
-    return [code] if isinstance(code, CodeType) else []
