@@ -15,7 +15,8 @@ BOOTSTRAP := $(or $(PYTHON),python3) -I kitlib/bootstrap.py $(if $(PYTHON),--pyt
 ADD_EXTRA := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
 .PHONY: lab setup setup-lowest setup-newest test test-notebooks test-lax test-lowest test-newest \
-	test-no-triton test-portable test-platforms test-history test-browser test-wheel test-install \
+	test-no-triton test-portable test-fresh test-gpu-stand-in \
+	test-platforms test-history test-browser test-wheel test-install \
 	test-models test-slow test-long test-released lint record record-speeds site
 
 lab: setup
@@ -52,10 +53,18 @@ test-newest: setup-newest
 test-no-triton: setup
 	$(PYTEST) $(PARALLEL) --nbval $(NBVAL) --no-triton -rsfE $(TESTS)
 
-# Without all that a Mac lacks: Triton, x86's vector instructions and the old releases.
+# Without all that a Mac lacks: Triton, x86's vector instructions, the old releases and a safe fork.
+test-portable: export KITLIB_FRESH_PROCESS := 1
 test-portable: export ATEN_CPU_CAPABILITY := default
 test-portable: export CONDA_SUBDIR := osx-arm64
 test-portable: test-no-triton
+
+# The notebooks that check and review in child processes: each job in a fresh one, as on a Mac, and
+# forked from a server that sees a GPU.
+test-fresh: export KITLIB_FRESH_PROCESS := 1
+test-gpu-stand-in: export PYTHONPATH := $(CURDIR)/tests/platforms/gpu_stand_in
+test-fresh test-gpu-stand-in: setup
+	$(PYTEST) --nbval $(NBVAL) $(or $(TESTS),$(wildcard notebooks/0[78]_*.ipynb))
 
 test-platforms: setup
 	$(ADD_EXTRA) '.[platforms]'

@@ -78,8 +78,16 @@ def throwaway_caches() -> Iterator[None]:
 
 
 def warm_compiler() -> None:
-    """For a server: import Inductor, register its patterns and probe the CPU, once for all jobs."""
+    """For a server: import Inductor, probe the CPU and register its patterns, once for all jobs."""
     # A job that needs the compiler will meet any error again, and report it.
     with contextlib.suppress(Exception), fresh_compile():
-        # With more threads Inductor would start a pool, and a fork would wait for it for ever.
-        torch.compile(lambda x: x + 1, options={"compile_threads": 1})(torch.ones(1))
+        from torch._dynamo import trace_rules
+        from torch._inductor import compile_fx, cpu_vec_isa, scheduler  # noqa: F401
+
+        cpu_vec_isa.pick_vec_isa()
+        trace_rules.get_torch_obj_rule_map()  # now, or it would keep the mock below
+        # Where a GPU is visible, a compile begins by saving its random state. That would start
+        # CUDA, which no forked child could then use, so the warming ends there.
+        with mock.patch.object(torch.cuda, "get_rng_state", side_effect=RuntimeError):
+            # With more threads Inductor would start a pool, and a fork would wait for it for ever.
+            torch.compile(lambda x: x + 1, options={"compile_threads": 1})(torch.ones(1))

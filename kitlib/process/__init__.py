@@ -6,8 +6,10 @@
     child.fault  # None, or why it ended early and at which line
 
 A job is a function of the kit. It is forked from a server that has imported torch already, and
-`Python` chooses that server. `run_limited` runs a command, such as an old release's Python, under
-the same limits. Either way a keeper stands over the child, so that nothing outlives its parent.
+`Python` chooses that server. On macOS, with KITLIB_FRESH_PROCESS=1, or if the server has started an
+accelerator, the job gets a fresh process instead. `run_limited` runs a command, such as an old
+release's Python, under the same limits. A keeper stands over every child, so that nothing outlives
+its parent.
 """
 
 from kitlib.process.child import Command, Finished, run_limited

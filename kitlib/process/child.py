@@ -88,6 +88,29 @@ class Watched:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _launch(
+        self,
+        words: Sequence[str],
+        env: Mapping[str, str],
+        cwd: Path | None = None,
+        pass_fds: Sequence[int] = (),
+        shows_stderr: bool = False,
+    ) -> None:
+        """Start a new keeper, and have it run a command."""
+        with self._keepers_end as theirs:
+            descriptors = [theirs.fileno(), self._streams[0].fileno()]
+            process = subprocess.Popen(
+                [sys.executable, "-P", keeper.__file__, *map(str, descriptors)],
+                cwd=cwd,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,  # what its own start-up prints is not the command's
+                stderr=None if shows_stderr else self._streams[1],
+                pass_fds=[*descriptors, *pass_fds],
+                start_new_session=True,  # a signal to our whole group must leave it to clean up
+            )
+        self._held.callback(process.wait)
+        self._keeper.send((words, env))
+
     def _listen(self, connections: Sequence[Connection]) -> list[Connection]:
         ready = wait([self._keeper, *connections], _TICK)
         if self._keeper in ready:
@@ -133,19 +156,7 @@ class Command(Watched):
         if not shutil.which(program, path=os.pathsep.join(os.get_exec_path(env))):
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), words[0])
         super().__init__(limits)
-        with self._keepers_end as theirs:
-            descriptors = [theirs.fileno(), self._streams[0].fileno()]
-            process = subprocess.Popen(
-                [sys.executable, "-P", keeper.__file__, *map(str, descriptors)],
-                cwd=cwd,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,  # what its own start-up prints is not the command's
-                stderr=None if shows_stderr else self._streams[1],
-                pass_fds=[*descriptors, *pass_fds],
-                start_new_session=True,  # a signal to our whole group must leave it to clean up
-            )
-        self._held.callback(process.wait)
-        self._keeper.send((words, env))
+        self._launch(words, env, cwd, pass_fds, shows_stderr)
 
 
 @dataclass(frozen=True)

@@ -11,19 +11,20 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from multiprocessing import reduction
-from multiprocessing.connection import Pipe
+from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any, TypeVar
 
 from kitlib.process.child import Command, Watched
 from kitlib.process.limits import Limits
+from kitlib.process.server import Answer
 
 T = TypeVar("T")
 _MOST_SERVERS = 3  # each holds about 400 MB
-_SERVE = "from kitlib.process.server import serve; serve()"
 _NEVER_READ_ON_IMPORT = ("PYTEST_CURRENT_TEST", "PWD", "OLDPWD", "_")
 
 _servers: dict[object, "_Server"] = {}  # the one last used comes last
+_never_forked: set[object] = set()  # the keys of servers whose preloading started an accelerator
 _turn = threading.RLock()
 if hasattr(os, "register_at_fork"):  # Windows has no fork
     os.register_at_fork(after_in_child=_servers.clear)
@@ -37,19 +38,34 @@ class Python:
     env: Mapping[str, str] | None = None  # ours by default. It may lead to another torch.
     start_seconds: float = 600.0  # for the preloading, which a job's own limit does not count
 
-    def warm(self) -> "_Server":
-        """Start the server unless it runs, and do not wait for it."""
-        env = os.environ if self.env is None else self.env
-        env = {name: env[name] for name in env if name not in _NEVER_READ_ON_IMPORT}
-        key = (self.preload, frozenset(env.items()))
+    def warm(self) -> "_Server | None":
+        """Start the server unless it runs, and do not wait for it. None if nothing is forked."""
+        # Metal does not survive a fork, and on Apple silicon every compile starts it.
+        if sys.platform == "darwin" or os.environ.get("KITLIB_FRESH_PROCESS") == "1":
+            return None
+        key = (self.preload, frozenset(self.variables().items()))
         with _turn:
+            if key in _never_forked:
+                return None
             server = _servers.pop(key, None)
+            if server and server.holds_an_accelerator:
+                _never_forked.add(key)
+                return None
             if not server or not server.is_usable:
-                server = _Server(self.preload, env)
+                server = _Server(self)
             _servers[key] = server
             for old in list(_servers)[:-_MOST_SERVERS]:
                 del _servers[old]  # it ends with the last of its children
         return server
+
+    def variables(self) -> dict[str, str]:
+        env = os.environ if self.env is None else self.env
+        return {name: env[name] for name in env if name not in _NEVER_READ_ON_IMPORT}
+
+    def command(self, function: str, connection: Connection) -> list[str]:
+        """What runs a function of `process.server` in a new process."""
+        code = f"from kitlib.process.server import {function}; {function}()"
+        return [sys.executable, "-P", "-c", code, str(connection.fileno()), *self.preload]
 
 
 def _close_unless_forked(process: Command, owner: int) -> None:
@@ -58,16 +74,19 @@ def _close_unless_forked(process: Command, owner: int) -> None:
 
 
 class _Server:
-    def __init__(self, preload: tuple[str, ...], env: Mapping[str, str]) -> None:
+    def __init__(self, python: Python) -> None:
         self._requests, theirs = Pipe()
         with theirs:
-            command = [sys.executable, "-P", "-c", _SERVE, str(theirs.fileno()), *preload]
+            command, env = python.command("serve", theirs), python.variables()
             self.process = Command(command, Limits(), env=env, pass_fds=[theirs.fileno()])
-        self.is_usable, self.has_served, self._turn = True, False, threading.Lock()
+        self.is_usable = True
+        self.has_served = False
+        self.holds_an_accelerator = False
+        self._turn = threading.Lock()
         weakref.finalize(self, _close_unless_forked, self.process, os.getpid())
 
     def fork(self, descriptors: list[int], seconds: float) -> bool:
-        """False if the server is stale, or has ended."""
+        """False if the server is stale, holds an accelerator, or has ended."""
         with self._turn:
             forked = False
             try:
@@ -83,7 +102,9 @@ class _Server:
         self._requests.send(True)
         if not self.process.wait_for(self._requests):
             raise EOFError
-        if self._requests.recv():  # it is stale
+        answer = self._requests.recv()
+        self.holds_an_accelerator = answer is Answer.HOLDS_AN_ACCELERATOR
+        if answer is not Answer.READY:
             return False
         with socket.socket(fileno=os.dup(self._requests.fileno())) as carrier:
             reduction.sendfds(carrier, descriptors)
@@ -94,7 +115,8 @@ class _Server:
 class Child(Watched):
     """`job(*args)` in a child. Iterating gives what it yields, and raises a KitError of its own.
 
-    The job, its arguments and its items are pickled. Any other exception ends it with a fault.
+    The job, its arguments and its items are pickled. An exception that came through a user's code
+    or a working copy ends the child with a fault. Any other is the kit's, and becomes a KitError.
     """
 
     def __init__(
@@ -104,26 +126,36 @@ class Child(Watched):
         python: Python = Python(),
         limits: Limits = Limits(),  # noqa: B008
     ) -> None:
+        self._python = python
+        self._has_begun = self._is_over = False
         super().__init__(limits)
         self._messages, theirs = map(self._held.enter_context, Pipe())
-        self._is_over = False
         try:
             with theirs, self._keepers_end:
-                ends: list[Any] = [self._keepers_end, theirs, *self._streams]
-                self._fork(python, [end.fileno() for end in ends])
+                self._start(theirs)
             self.allow(limits.seconds)
-            self.send(Path.cwd())
-            self.send((job, args))
+            self.send((Path.cwd(), pickle.dumps((job, args))))
         except BaseException:
             self.close()
             raise
 
-    def _fork(self, python: Python, descriptors: list[int]) -> None:
-        while not (server := python.warm()).fork(descriptors, python.start_seconds):
+    def _start(self, messages: Connection) -> None:
+        """Fork a server if that is safe, and else start a fresh process."""
+        ends: list[Any] = [self._keepers_end, messages, *self._streams]
+        while server := self._python.warm():
+            if server.fork([end.fileno() for end in ends], self._python.start_seconds):
+                self._held.callback(lambda kept: None, server)  # it lives as long as this child
+                return
             if server.process.fault and not server.has_served:  # it failed while it was importing
                 self.fault = server.process.fault
                 return
-        self._held.callback(lambda: server)  # it must live for as long as this child does
+        command = self._python.command("work_alone", messages)
+        self._launch(command, self._python.variables(), pass_fds=[messages.fileno()])
+
+    def allow(self, seconds: float) -> None:
+        """The job's own clock starts once the child has done its preloading."""
+        self._seconds = seconds
+        super().allow(seconds if self._has_begun else self._python.start_seconds)
 
     def send(self, item: object) -> None:
         """Give the job something for `process.receive`."""
@@ -134,18 +166,26 @@ class Child(Watched):
         return self
 
     def __next__(self) -> Any:
-        if not self._is_over and self.wait_for(self._messages):
-            with contextlib.suppress(EOFError, OSError):
-                kind, content = pickle.loads(self._messages.recv_bytes())
-                if kind == "item":
-                    return content
-                self._is_over = True
-                if content:
-                    raise content
-        if not self._is_over:
+        while not self._is_over:
+            kind, content = self._receive()
+            if kind == "item":
+                return content
+            if kind == "begun":
+                self._has_begun = True
+                self.allow(self._seconds)
+                continue
             self._is_over = True
-            self.end()
+            if kind == "lost":
+                self.end()
+            elif content:
+                raise content
         raise StopIteration
+
+    def _receive(self) -> tuple[str, Any]:
+        if self.wait_for(self._messages):
+            with contextlib.suppress(EOFError, OSError):
+                return pickle.loads(self._messages.recv_bytes())
+        return "lost", None
 
 
 def isolated(

@@ -26,7 +26,8 @@ STEP_SECONDS = 60.0  # for each program
 _BUILD_SECONDS = 600.0  # a first build also precompiles headers
 _LANES = 2
 _JOBS = "kitlib.review.jobs"
-_SETTINGS = ("TORCH", "ATEN_", "OMP_NUM_THREADS", "CXX")  # variables that can change an answer
+# How the variables begin that can change an answer.
+_SETTINGS = ("TORCH", "ATEN_", "OMP_NUM_THREADS", "CXX", "CUDA_")
 _STEADY = {
     # What the caller has set for debugging must not decide the verdict.
     **dict.fromkeys(["TORCHDYNAMO_DISABLE", "TORCH_COMPILE_DISABLE", "TORCH_COMPILE_DEBUG"]),
@@ -164,7 +165,7 @@ def _ended(fault: process.Fault, has_begun: bool) -> Seen:
 
 
 def _may_be_the_machine(text: str) -> bool:
-    return bool(re.search("was stopped|Killed|OSError|MemoryError", text))
+    return bool(re.search("was stopped|Killed|OSError|MemoryError|CUDA|No space left", text))
 
 
 def _is_cold(python: process.Python) -> bool:

@@ -19,6 +19,18 @@ ENV = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
 BARE = Python(preload=(), env=ENV)
 
 
+@pytest.fixture(params=["forked", "fresh"])
+def either_way(request, monkeypatch):
+    if request.param == "fresh":
+        monkeypatch.setenv("KITLIB_FRESH_PROCESS", "1")
+
+
+needs_a_server = pytest.mark.skipif(
+    sys.platform == "darwin" or os.environ.get("KITLIB_FRESH_PROCESS") == "1",
+    reason="each job gets a fresh process here",
+)
+
+
 def eventually(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (found := condition()) and time.monotonic() < deadline:
@@ -33,11 +45,11 @@ def alive(pid):
         return False
 
 
-def test_a_job_gives_its_items_and_no_fault():
+def test_a_job_gives_its_items_and_no_fault(either_way):
     assert isolated(jobs.count, 3, python=BARE) == ([0, 1, 2], None)
 
 
-def test_a_job_answers_messages_until_it_is_stopped_from_another_thread():
+def test_a_job_answers_messages_until_it_is_stopped_from_another_thread(either_way):
     with Child(jobs.echo, python=BARE) as child:
         for item in (21, b"x" * 3_000_000):
             child.send(item)
@@ -58,7 +70,7 @@ def test_a_job_answers_messages_until_it_is_stopped_from_another_thread():
         ("hoard", Limits(memory=1e8), "memory", "took more than 0.1 GB and was stopped"),
     ],
 )
-def test_a_fault_says_what_happened_and_where(how, limits, kind, text):
+def test_a_fault_says_what_happened_and_where(how, limits, kind, text, either_way):
     with Child(jobs.fail, how, python=BARE, limits=limits) as child:
         assert next(child) == "began"
         child.allow(0.2 if how == "hang" else 60)
@@ -74,6 +86,27 @@ def test_the_kits_own_error_is_raised_in_the_parent():
         isolated(jobs.fail, "refuse", python=BARE)
 
 
+def test_a_failure_of_the_kit_itself_is_no_fault_of_the_program(either_way):
+    with pytest.raises(KitError, match=r"The kit itself failed.*TypeError.*pickle"):
+        isolated(jobs.yield_what_cannot_be_sent, python=BARE)
+
+
+def test_preloading_does_not_count_against_a_jobs_time(either_way):
+    slow = Python((f"{jobs.__name__}:load_slowly",), ENV)
+    assert isolated(jobs.count, 1, timeout=1.5, python=slow) == ([0], None)
+
+
+@needs_a_server
+@pytest.mark.parametrize(
+    ("gpu", "is_forked"), [("untouched", True), ("started", False), ("started unseen", False)]
+)
+def test_only_a_server_that_left_the_gpu_alone_is_forked(gpu, is_forked):
+    python = Python((f"{jobs.__name__}:load_a_torch_with_a_gpu",), ENV | {"GPU": gpu})
+    for _ in range(2):
+        assert isolated(jobs.use_the_gpu, python=python) == ([(is_forked, None)], None)
+
+
+@needs_a_server
 def test_a_server_is_shared_until_a_variable_changes(tmp_path, monkeypatch):
     assert BARE.warm() is BARE.warm()
     red = Python((), ENV | {"COLOUR": "red"})
@@ -83,7 +116,7 @@ def test_a_server_is_shared_until_a_variable_changes(tmp_path, monkeypatch):
     assert (Path(folder), colour) == (tmp_path.resolve(), "red")
 
 
-def test_a_server_never_hides_an_edit(tmp_path):
+def test_a_server_never_hides_an_edit(tmp_path, either_way):
     search = os.pathsep.join([str(tmp_path), ENV["PYTHONPATH"]])
     python = Python(("setting",), ENV | {"PYTHONPATH": search, "PYTHONDONTWRITEBYTECODE": "1"})
     setting = tmp_path / "setting.py"
@@ -98,7 +131,7 @@ def test_a_server_never_hides_an_edit(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux hands orphans to the keeper")
-def test_closing_a_child_ends_even_a_daemon_that_it_left():
+def test_closing_a_child_ends_even_a_daemon_that_it_left(either_way):
     with Child(jobs.leave_a_daemon, python=BARE) as child:
         assert alive(daemon := next(child))
     assert not alive(daemon)
@@ -125,10 +158,11 @@ def test_nothing_outlives_a_killed_check(number, tmp_path):
     finally:
         check.send_signal(number)
         check.wait()
-    assert len(family) >= 4
+    assert len(family) >= 3
     assert eventually(lambda: not any(alive(each.pid) for each in family), seconds=20)
 
 
+@needs_a_server
 def test_threads_share_one_server():
     python = Python((), ENV | {"COLOUR": "green"})
     with ThreadPoolExecutor(4) as pool:
