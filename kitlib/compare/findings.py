@@ -1,7 +1,6 @@
 """Judge one route against eager."""
 
 import itertools
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -12,6 +11,7 @@ from kitlib.compare.differences import Comparator, Difference, measured
 from kitlib.compare.reference import Baseline, Reference
 from kitlib.compare.routes import Exported, Route
 from kitlib.errors import why_unavailable
+from kitlib.programs.files.samples import Symptom
 from kitlib.programs.outcomes import Outcome
 
 Verdict = Literal["ok", "mismatch", "error", "skipped"]
@@ -63,17 +63,8 @@ class Finding:
         return f"call {self.call}{how}" if self.call else how and f"a call{how}"
 
     def repeats(self, original: "Finding") -> bool:
-        """Is this the same failure: the same kind of difference, or the same error?"""
-        if self.verdict != original.verdict:
-            return False
-        if not original.differences:
-            return _gist(self.reason) == _gist(original.reason)
-        first = original.differences[0]
-        return any(
-            found.kind == first.kind
-            and (first.kind != "raising" or _gist(found.detail) == _gist(first.detail))
-            for found in self.differences
-        )
+        """Is this the same failure as the original?"""
+        return self.failed and Symptom.of(self).repeats(Symptom.of(original))
 
     def led_by(self, original: "Finding") -> "Finding":
         """This finding, with the differences of the original's kind first."""
@@ -189,9 +180,3 @@ def judge_raising(eager: Outcome, actual: Outcome) -> Finding:
 
 def judge_differences(differences: list[Difference], limits: str = "") -> Finding:
     return Finding("mismatch", "", tuple(differences)) if differences else Finding("ok", limits)
-
-
-def _gist(message: str) -> str:
-    """A message without the sizes and generated names that change as a graph is cut down."""
-    message = re.sub(r"\[[-\d, ]*\]|\([^()]*\)|\{[-\d, ]*\}|'[^']*'|\"[^\"]*\"", "", message)
-    return " ".join(re.findall(r"(?<![\w/])[A-Za-z]+(?![\w/])", message)[:16])

@@ -9,7 +9,7 @@ from kitlib import catalog, patch
 from kitlib.formatting import fenced
 from kitlib.programs.files.samples import META
 from kitlib.review.regression import proven_test
-from kitlib.review.reported_bug import Reproduction
+from kitlib.review.reported_bug import ReportedBug
 from kitlib.review.verdict import Review
 
 # The first pattern that fits a changed file gives the tag of the title and the file for the test.
@@ -98,7 +98,7 @@ and [the policy on AI tools](https://github.com/pytorch/pytorch/blob/main/AI_POL
 def write(
     folder: Path,
     copy: patch.WorkingCopy,
-    bug: Reproduction,
+    bug: ReportedBug,
     review: Review,
     *,
     upstream: str | None = None,

@@ -11,7 +11,7 @@ from kitlib.programs.files.samples import EVERYDAY, LADDER, META, Sample
 from kitlib.programs.files.scripts import Script
 from kitlib.review import costs, pool
 from kitlib.review.changes import Changes
-from kitlib.review.reported_bug import Reproduction
+from kitlib.review.reported_bug import ReportedBug
 from kitlib.review.runners import Examiner, Installed
 from kitlib.review.seen import Role, Seen
 from kitlib.review.verdict import Review, in_ranges
@@ -58,7 +58,7 @@ class Judge:
     """One review. It stops at the first program that fails."""
 
     def __init__(
-        self, bug: Reproduction, installed: Installed, patched: Examiner, changes: Changes
+        self, bug: ReportedBug, installed: Installed, patched: Examiner, changes: Changes
     ) -> None:
         self._bug, self._installed, self._patched = bug, installed, patched
         self._changes, self._unreached = changes, set(changes.lines)
@@ -214,7 +214,7 @@ class Judge:
     def _may_be_relative(self, sample: Sample, before: Seen) -> bool:
         """A variant that fails as the report does. What becomes of a NaN is a bug of its own."""
         ours, theirs = self._bug.symptom, before.symptom
-        if not (ours and theirs and theirs.is_like(ours)):
+        if not (ours and theirs and theirs.repeats(ours)):
             return False
         is_about_values = ours.kind in ("values", "mutation", "gradient")
         return not {"sibling", *["edge"] * is_about_values} & set(sample.kinds)

@@ -11,7 +11,7 @@ from kitlib import patch
 from kitlib.errors import KitError
 from kitlib.programs.files.samples import META
 from kitlib.programs.files.scripts import EAGER, Script, imports_for
-from kitlib.review.reported_bug import Reproduction
+from kitlib.review.reported_bug import ReportedBug
 
 _TEST_SECONDS = 600
 _TEST = """\
@@ -39,7 +39,7 @@ log = logging.getLogger("kitlib")
 
 
 def proven_test(
-    file: str, name: str, copy: patch.WorkingCopy, bug: Reproduction
+    file: str, name: str, copy: patch.WorkingCopy, bug: ReportedBug
 ) -> tuple[str, str, str]:
     """A test, and its output as it failed before the patch and passed after it."""
     for nested in (True, False):
@@ -65,7 +65,7 @@ def proven_test(
     raise KitError(f"Nothing was written, since the regression test made from the case {trouble}")
 
 
-def _as_test(name: str, bug: Reproduction, nested: bool) -> str:
+def _as_test(name: str, bug: ReportedBug, nested: bool) -> str:
     """A nested case starts afresh for each run. A fault may need it to be global instead."""
     script = Script(bug.sample, bug.symptom)
     (route, wrapper), limits = script.wrapper, f", {script.limits}" * bool(script.limits)

@@ -6,10 +6,9 @@ import tomllib
 import pytest
 
 from kitlib import paths
-from kitlib.programs.files import case_text
 from kitlib.programs.files.samples import META, Sample, Symptom
 from kitlib.programs.files.scripts import Script
-from kitlib.programs.variants import selection
+from kitlib.programs.variants import modes, selection
 from kitlib.review import costs, jobs
 from kitlib.review.seen import Seen
 from kitlib.review.verdict import in_ranges
@@ -96,7 +95,7 @@ def test_what_counts_as_a_difference_on_meta(body, words):
 )
 def test_a_script_shows_the_fault_and_nothing_else(name, setting, tmp_path, monkeypatch):
     sample = case(name, "dynamo")
-    sample = Sample(case_text.settings(sample.source)[setting], "dynamo") if setting else sample
+    sample = Sample(modes.in_mode(sample.source, setting), "dynamo") if setting else sample
     if not (symptom := seen(sample).symptom):
         pytest.skip("the installed torch has fixed this bug")
     (tmp_path / f"{name}.py").write_text(Script(sample, symptom).script)
@@ -123,7 +122,7 @@ def test_a_script_takes_inputs_that_are_keywords(tmp_path, capsys):
 )
 def test_a_script_takes_gradients_as_its_case_does(compare, setting, takes_gradients, tmp_path):
     source = f"import torch\n{compare}\ndef fn(x): return -x\ndef inputs(): return [torch.ones(1)]"
-    sample = Sample(case_text.settings(source)[setting], "dynamo")
+    sample = Sample(modes.in_mode(source, setting), "dynamo")
     (tmp_path / "script.py").write_text(Script(sample).script)
     output = runpy.run_path(str(tmp_path / "script.py"))["observe"](lambda fn: fn)
     assert output.requires_grad == takes_gradients
@@ -141,8 +140,8 @@ def test_a_script_draws_the_same_numbers_in_each_run(draw, tmp_path):
 def test_two_failures_are_alike_whatever_their_sizes():
     refusal = "it returns, where eager raises RuntimeError: shape [{}] does not fit"
     first, second = (Symptom("raising", refusal.format(size)) for size in (3, "2, 4"))
-    assert first.is_like(second) and not first.is_like(Symptom("raising", "IndexError: no dim"))
-    assert not Symptom("dtype", "").is_like(Symptom("shape", ""))
+    assert first.repeats(second) and not first.repeats(Symptom("raising", "IndexError: no dim"))
+    assert not Symptom("dtype", "").repeats(Symptom("shape", ""))
 
 
 def counts(**changed):

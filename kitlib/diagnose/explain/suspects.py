@@ -22,11 +22,11 @@ from kitlib.diagnose.source import ranking
 from kitlib.diagnose.source.coverage import covering
 from kitlib.diagnose.source.ranking import Evidence
 from kitlib.errors import KitError
-from kitlib.internals import tensors
 from kitlib.internals.source import handlers, hooks
 from kitlib.internals.source.functions import Function
 from kitlib.internals.source.tasks import Line, Switch, Task
 from kitlib.programs.outcomes import observe
+from kitlib.programs.variants.further_calls import plainer_calls
 
 # For each kind of task: how many are switched off at most, how much a cure then says, and where
 # its own code is. A lowering says least, since eager's kernel also ends every fusion across it.
@@ -193,22 +193,8 @@ def _try_relatives(runs: Experiments) -> None:
 
 
 def _relatives(reference: Reference) -> Iterator[tuple[str, str, Reference]]:
-    """The same program with static sizes, and with its least usual dtype replaced."""
-    call = reference.call
-    changed = []
-    if call.options.get("dynamic") or (call.given and "dynamic" not in call.options):
-        static = replace(call, options={**call.options, "dynamic": False})
-        changed.append(("symbolic sizes", "static ones", static))
-    dtypes = (x.dtype for x in call.arguments().values())
-    old = next((x for x in dtypes if x not in (torch.float32, torch.int64)), None)
-    if old and not call.given:
-        new = torch.float32 if old.is_floating_point else torch.int64
-        args = tensors.tree_map(
-            lambda x: x.to(new) if torch.is_tensor(x) and x.dtype == old else x, call.args
-        )
-        names = (str(dtype).removeprefix("torch.") for dtype in (old, new))
-        changed.append((next(names), next(names), replace(call, args=args)))
-    for fails, passes, relative in changed:
+    """The plainer forms of the call that eager treats as it does the call itself."""
+    for fails, passes, relative in plainer_calls(reference.call):
         try:
             other = Reference(relative)
         except KitError:

@@ -19,6 +19,7 @@ from kitlib.programs.files import case_text
 from kitlib.programs.files.samples import Sample, Symptom
 from kitlib.programs.files.scripts import Script
 from kitlib.programs.outcomes import FIRST_SEED, observe
+from kitlib.programs.variants import modes
 
 # Stands for the inputs while the test is added, since a million numbers are slow to parse.
 _NO_INPUTS = "def inputs():\n    return ()"
@@ -54,13 +55,13 @@ def whole_case(
     text, symptom = case_text.without_main(case_text.read(path)), Symptom.of(failure)
     lists_gradients = case_text.compares(text, "gradients")
     needed = {
-        "called three times": symptom.call > 1,
-        "under no_grad": call.grad_mode is False,
-        "with its gradients": call.gradients and not lists_gradients,
-        "without its gradients": lists_gradients and not call.gradients,
+        modes.REPEATED: symptom.call > 1,
+        modes.NO_GRAD: call.grad_mode is False,
+        modes.GRADIENTS: call.gradients and not lists_gradients,
+        modes.NO_GRADIENTS: lists_gradients and not call.gradients,
     }
-    for change in filter(needed.get, needed):
-        text = case_text.settings(text).get(change, text)
+    for mode in filter(needed.get, needed):
+        text = modes.in_mode(text, mode)
     script = Script(Sample(text, ""), symptom, _spec_of(route)).asserting
     with tempfile.TemporaryDirectory(prefix="kitlib-") as folder:
         copy = Path(folder, "script.py")

@@ -41,32 +41,17 @@ def defines(source: str, name: str) -> bool:
 
 
 def compares(source: str, what: str) -> bool:
-    """Whether `COMPARE` lists this in the end. A setting may have assigned it again."""
+    """Whether `COMPARE` lists this in the end. A mode may have assigned it again."""
     is_listed = False
     for statement in ast.parse(source).body:
         if re.match(r"COMPARE\b", text := ast.unparse(statement)):
-            is_listed = repr(what) in text or (is_listed and bool(re.search(r"\+|\*", text)))
+            keeps_the_earlier_list = "+" in text or "*" in text
+            is_listed = repr(what) in text or (is_listed and keeps_the_earlier_list)
     return is_listed
 
 
-def settings(source: str) -> dict[str, str]:
-    """The case in the other ways that `check` can run it, each spelled out so that a script can."""
-    has_calls = defines(source, "calls")
-    given, each = ("given = calls\n\n\n", "from given()") if has_calls else ("", "inputs()")
-    compared = "*COMPARE, " * defines(source, "COMPARE")
-    endings = {
-        "called three times": "def calls():\n    return [inputs()] * 3",
-        "under no_grad": f"{given}def calls():\n    with torch.no_grad():\n        yield {each}",
-        "with its gradients": f'COMPARE = [{compared}"gradients"]',
-        "with its strides": f'COMPARE = [{compared}"strides"]',
-    }
-    if compared:  # comparing gradients makes every float require grad, which is another graph
-        endings["without its gradients"] = "COMPARE = []"
-    if has_calls:
-        del endings["called three times"]
-    return {change: ending_with(source, ending) for change, ending in endings.items()}
-
-
 def ending_with(source: str, ending: str) -> str:
-    needs_torch = "torch." in ending and not re.search(r"(?m)^import torch\b(?!.* as )", source)
-    return f"{source}\n\n" + "import torch\n\n" * needs_torch + f"{ending}\n"
+    """The case with more code at its end."""
+    if "torch." in ending and not re.search(r"(?m)^import torch\b(?!.* as )", source):
+        ending = f"import torch\n\n{ending}"
+    return f"{source}\n\n{ending}\n"

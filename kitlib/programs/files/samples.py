@@ -9,6 +9,10 @@ from kitlib import catalog
 META = "meta"  # the review's own route: eager on meta tensors, held to the CPU's shapes and errors
 LADDER = tuple(catalog.LADDER)
 EVERYDAY = "everyday"  # the kind of the programs of data/everyday.toml
+# Whether a wrong number shows in an output or in an input depends on the form of the call.
+_WRONG_NUMBERS = ("values", "mutation")
+_DTYPE_WORDS = ("bool", "byte", "char", "short", "int", "long", "half", "float", "double")
+_WORDS_OF_A_GIST = 12
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,8 @@ class Sample:
 
 @dataclass(frozen=True)
 class Symptom:
+    """A `Finding` without its tensors, so that it can be stored and sent between processes."""
+
     kind: str  # that of the first difference, or "error"
     text: str
     where: str = "output"
@@ -39,24 +45,32 @@ class Symptom:
     call: int = 1
     rtol: float = 0.0
     atol: float = 0.0
+    later_kinds: tuple[str, ...] = ()  # of the differences after the first
 
     @classmethod
     def of(cls, finding: Any) -> "Symptom":
-        for first in finding.differences[:1]:
-            limits = first.tolerance.rtol, first.tolerance.atol
-            return cls(first.kind, finding.summary, first.where, first.other, first.call, *limits)
-        return cls("error", finding.reason, call=finding.call or 1)
+        if not finding.differences:
+            return cls("error", finding.reason, call=finding.call or 1)
+        first, *later = finding.differences
+        limits = first.tolerance.rtol, first.tolerance.atol
+        kinds = tuple(dict.fromkeys(each.kind for each in later))
+        return cls(
+            first.kind, finding.summary, first.where, first.other, first.call, *limits, kinds
+        )
 
-    def is_like(self, other: "Symptom") -> bool:
-        # Whether a wrong value shows in an output or in an input depends on the form of the call.
-        if {self.kind, other.kind} <= {"values", "mutation"}:
-            return True
-        has_message = self.kind in ("error", "raising")
-        return self.kind == other.kind and (not has_message or gist(self.text) == gist(other.text))
+    def repeats(self, original: "Symptom") -> bool:
+        """The kit's one test of "the same failure": a difference of its kind, or the same error."""
+        kinds = {self.kind, *self.later_kinds}
+        if original.kind in ("error", "raising"):
+            return self.kind == original.kind and gist(self.text) == gist(original.text)
+        if original.kind in _WRONG_NUMBERS:
+            return not kinds.isdisjoint(_WRONG_NUMBERS)
+        return original.kind in kinds
 
 
 def gist(message: str) -> list[str]:
-    """The start of an error's message, without the sizes and names that vary with the program."""
+    """The first words of an error, without the sizes, names and dtypes that vary with a program."""
     message = message.rpartition("where eager raises ")[2]
-    words = re.sub(r"\[.*?\]|\(.*?\)|'.*?'|\".*?\"", "", message).split()
-    return [word for word in words if word.rstrip(":,").isalpha()][:6]
+    message = re.sub(r"\[[-\d, ]*\]|\([^()]*\)|\{[-\d, ]*\}|'[^']*'|\"[^\"]*\"", "", message)
+    words = re.findall(r"(?<![\w/])[A-Za-z]+(?![\w/])", message)
+    return [word for word in words if word.lower() not in _DTYPE_WORDS][:_WORDS_OF_A_GIST]

@@ -22,6 +22,8 @@ _SETUP = ("inputs", "calls")
 
 
 class Annotated:
+    """What the makers of variants read. Making one runs the case once, in eager."""
+
     def __init__(self, source: str, filename: str) -> None:
         self.source, self.tree = source, ast.parse(source)
         self.values = _values_in(self.tree, filename)
@@ -61,7 +63,8 @@ class Annotated:
     def _sort(self, node: ast.AST, in_setup: bool) -> None:
         if isinstance(node, ast.expr) and self._is_origin(node):
             self.origins.append(node)
-            self.inputs += [node] * (in_setup and self.is_tensor(node))
+            if in_setup and self.is_tensor(node):
+                self.inputs.append(node)
         elif not isinstance(node, ast.JoinedStr) and getattr(node, "name", "") != "expected":
             in_setup |= isinstance(node, ast.FunctionDef) and node.name in _SETUP
             (self.setup if in_setup else self.code).append(node)

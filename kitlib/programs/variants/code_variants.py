@@ -10,8 +10,8 @@ from typing import Any
 import torch
 
 from kitlib.internals import opinfo
-from kitlib.programs.files import case_text
 from kitlib.programs.trees import CASE_MODULE
+from kitlib.programs.variants import modes
 from kitlib.programs.variants.annotated import Annotated
 from kitlib.programs.variants.data_variants import Variant
 
@@ -62,8 +62,9 @@ def arguments(case: Annotated) -> Iterator[Variant]:
                 # It may have been given by position, and is then taken to be the last of those.
                 for others in (kept, kept[: len(call.args) - 1] + kept[len(call.args) :]):
                     source = _with_arguments(case, call, [*others, f"{parameter}={text}"])
-                    is_choice = "dim" in parameter or text.startswith('"')
-                    family = f"{name} {parameter} {text * is_choice}"
+                    family = f"{name} {parameter}"
+                    if "dim" in parameter or text.startswith('"'):  # each takes a way of its own
+                        family += f" {text}"
                     yield Variant(family, f"{parameter}={text} in {name}", source)
         for at in reversed(range(len(given))):
             source = _with_arguments(case, call, given[:at] + given[at + 1 :])
@@ -122,13 +123,10 @@ def surroundings(case: Annotated) -> Iterator[Variant]:
                     yield Variant(change, f"{name} is {change}", case.edited({first: text}))
 
 
-def modes(case: Annotated) -> Iterator[Variant]:
-    options = "**OPTIONS, " * case_text.defines(case.source, "OPTIONS")
-    dynamic = case_text.ending_with(case.source, f'OPTIONS = {{{options}"dynamic": True}}')
-    yield Variant("dynamic", "with dynamic=True", dynamic)
-    for change, source in case_text.settings(case.source).items():
-        if "strides" not in change:
-            yield Variant("gradients" if "gradients" in change else "calls", change, source)
+def other_modes(case: Annotated) -> Iterator[Variant]:
+    families = {modes.NO_GRAD: modes.REPEATED, modes.NO_GRADIENTS: modes.GRADIENTS}
+    for mode, source in modes.in_each_mode(case.source, modes.OF_A_REVIEW).items():
+        yield Variant(families.get(mode, mode), mode, source)
 
 
 def python(case: Annotated) -> Iterator[Variant]:
@@ -152,7 +150,9 @@ def python(case: Annotated) -> Iterator[Variant]:
             if kind is object or kind.__module__.startswith(CASE_MODULE):
                 objects.setdefault(kind, []).append(node)
         for text in texts:
-            source = "import collections\n" * ("collections." in text) + case.edited({node: text})
+            source = case.edited({node: text})
+            if "collections." in text:
+                source = f"import collections\n{source}"
             yield Variant(text, f"`{text}` for `{case.text(node)}`", source)
     for kind, nodes in objects.items():
         for text in _OBJECTS:
@@ -223,7 +223,8 @@ def _choices(case: Annotated, call: ast.Call, name: str, kind: str, default: Any
     if "str" in kind or isinstance(default, str):
         function = getattr(torch, _name(call), None) or case.values[call.func]
         words = re.findall(r"""['"]([a-z_-]+)['"]""", function.__doc__ or "")
-        words += ["sum", "none"] * (name == "reduction")  # a loss leaves these to its class's page
+        if name == "reduction":  # a loss function leaves these to the docstring of its class
+            words += ["sum", "none"]
         return [f'"{word}"' for word in dict.fromkeys(words) if word != default]
     if "Tensor" in kind:
         return [f"{case.operand(each)} * 2" for each in call.args if case.is_tensor(each)][:1]

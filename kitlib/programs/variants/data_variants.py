@@ -8,23 +8,8 @@ from typing import Any, NamedTuple
 import torch
 
 from kitlib.programs.variants.annotated import Annotated
+from kitlib.programs.variants.tensor_changes import DTYPES, LAYOUTS, SHAPES, dtype_name, in_layout
 
-_DTYPES = ("float32", "float64", "int64", "float16", "uint8", "bool", "int8", "bfloat16", "int32")
-# Each keeps the values, and with them a failure that needs those very values.
-_RESHAPINGS = {
-    "one more dim in front": "[None]",
-    "one more dim behind": "[..., None].repeat_interleave(2, -1)",
-    "no dims": ".flatten()[-1]",
-    "a first dim of 1": "[-1:]",
-    "a last dim past a vector's width": ".repeat_interleave(19, -1)",
-    "one dim less": "[..., -1]",
-    "one dim": ".flatten()",
-    "a longer first dim": ".repeat_interleave(3, 0)",
-    "a transposed layout": ".mT.contiguous().mT",
-    "gaps between the elements": ".repeat_interleave(2, -1)[..., ::2]",
-    "a last dim of 1": "[..., -1:]",
-    "no elements": "[..., :0]",
-}
 _ORDINARY = {
     "float": "[1.0, 0.1, -3.0, 0.3, 6.0, -0.2, 2.5, -0.5]",
     "int": "[1, -1, 2, -3, 7, 100, -128, 127]",
@@ -45,24 +30,28 @@ class Variant(NamedTuple):
 def dtypes(case: Annotated) -> Iterator[Variant]:
     groups = _by_dtype(case)
     for old, nodes in list(groups.items())[:1]:
-        for new in (each for each in _DTYPES if each != old):
+        for new in (each for each in DTYPES if each != old):
             yield Variant(new, f"{new} for {old}", _cast(case, nodes, new))
     for node in case.code:
         if isinstance(node, ast.Attribute) and isinstance(case.values.get(node), torch.dtype):
-            for new in _DTYPES:
+            for new in DTYPES:
                 source = case.edited({node: f"torch.{new}"})
                 yield Variant(f"named {new}", f"torch.{new} for {case.text(node)}", source)
 
 
 def mixed_dtypes(case: Annotated) -> Iterator[Variant]:
-    for number, node in enumerate(case.origins if len(case.origins) > 1 else [], 1):
-        for new in ("float64", "int32", "uint8", "float32", "int64", "float16"):
+    if len(case.origins) < 2:
+        return
+    for number, node in enumerate(case.origins, 1):
+        for new in DTYPES:
             yield Variant(str(number), f"tensor {number} as {new}", _cast(case, [node], new))
 
 
 def shapes(case: Annotated) -> Iterator[Variant]:
-    for change, ending in _RESHAPINGS.items():
+    for change, ending in (SHAPES | LAYOUTS).items():
         for whose, nodes in _targets(case):
+            if change in LAYOUTS:
+                nodes = [x for x in nodes if in_layout(case.values[x], change) is not None]
             source = case.edited({node: case.operand(node) + ending for node in nodes})
             yield Variant(change, f"{whose} with {change}", source)
     sizes: dict[int, list[ast.AST]] = {}
@@ -80,7 +69,8 @@ def numbers(case: Annotated) -> Iterator[Variant]:
     for number, node in reversed(list(enumerate(case.inputs, 1))):
         elements = case.values[node].detach().flatten()[:3].tolist()
         for text in dict.fromkeys(f"{x:.7g}" if isinstance(x, float) else str(x) for x in elements):
-            text += ".0" * (isinstance(elements[0], float) and text.lstrip("-").isdigit())
+            if isinstance(elements[0], float) and text.lstrip("-").isdigit():
+                text += ".0"
             source = case.edited({node: f"({text})" if text[0] == "-" else text})
             yield Variant(f"{number} {text}", f"the number {text} for input {number}", source)
 
@@ -109,8 +99,10 @@ def _filled(case: Annotated, change: str, lists: dict[str, str]) -> Iterator[Var
         if not nodes or not (listed := lists.get(_category(case, nodes[0]))):
             continue
         made = f"torch.tensor({listed}, dtype=torch.{old})"
-        if _category(case, nodes[0]) == "int":  # a narrow dtype wraps the values that it lacks
-            made = f"torch.tensor({listed})" + f".to(torch.{old})" * (old != "int64")
+        if old == "int64":
+            made = f"torch.tensor({listed})"
+        elif _category(case, nodes[0]) == "int":  # a cast wraps the values that the dtype lacks
+            made = f"torch.tensor({listed}).to(torch.{old})"
         if len(nodes) > 1:
             ways = [f"{made}.repeat_interleave({_EDGE_COUNT})", f"{made}.repeat({_EDGE_COUNT})"]
             source = case.edited({node: ways[at % 2] for at, node in enumerate(nodes)})
@@ -127,7 +119,9 @@ def _filled(case: Annotated, change: str, lists: dict[str, str]) -> Iterator[Var
 def _targets(case: Annotated) -> list[tuple[str, list[ast.expr]]]:
     """All of the inputs together, and then each alone, the last first."""
     each = [(f"input {number}", [node]) for number, node in enumerate(case.inputs, 1)]
-    return [("each input", case.inputs)] * (len(each) > 1) + each[::-1]
+    if len(each) < 2:
+        return each
+    return [("each input", case.inputs), *reversed(each)]
 
 
 def _by_dtype(case: Annotated) -> dict[str, list[ast.expr]]:
@@ -135,13 +129,15 @@ def _by_dtype(case: Annotated) -> dict[str, list[ast.expr]]:
     for node in case.origins:
         value = case.values[node]
         for tensor in [value] if case.is_tensor(node) else list(value.parameters())[:1]:
-            groups.setdefault(str(tensor.dtype).removeprefix("torch."), []).append(node)
+            groups.setdefault(dtype_name(tensor.dtype), []).append(node)
     return groups
 
 
 def _category(case: Annotated, node: ast.expr) -> str:
     dtype = case.values[node].dtype
-    return "float" if dtype.is_floating_point else "bool" if dtype == torch.bool else "int"
+    if dtype == torch.bool:
+        return "bool"
+    return "float" if dtype.is_floating_point else "int"
 
 
 def _cast(case: Annotated, nodes: list[ast.expr], dtype: str) -> str:

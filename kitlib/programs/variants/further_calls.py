@@ -11,16 +11,24 @@ from typing import Any
 
 import torch
 
-from kitlib.internals.tensors import keystr, tree_flatten_with_path, tree_unflatten
+from kitlib.internals.tensors import keystr, tree_flatten_with_path, tree_map, tree_unflatten
 from kitlib.programs.calls import AGAIN, Call, Variation, whole_buffer
 from kitlib.programs.outcomes import Outcome, observe
 from kitlib.programs.snapshots import is_dense
+from kitlib.programs.variants import modes
+from kitlib.programs.variants.tensor_changes import (
+    LAYOUTS,
+    PAST_A_VECTOR,
+    dtype_name,
+    equal_axes,
+    in_layout,
+    usual_dtype,
+)
 
 _REPEATS = 3  # a guard that is missing may show only once the first graph is used again
 _MOST_PAIRS = 6  # of arguments that are made to overlap
 _MOST_NUMBERS = 4  # of Python numbers that are varied one at a time
 _MOST_ELEMENTS = 1 << 22  # that an argument may grow to
-_PAST_A_VECTOR = 17  # added to a size, it gives a vectorised loop a body and a tail
 
 Changes = dict[int, Any]  # new values, by position among the flattened arguments
 Axes = list[tuple[int, int]]  # the position of a tensor, and one of its dimensions
@@ -42,6 +50,23 @@ def with_made_up_calls(call: Call) -> Call:
     # Eager's own kernels disagree on the sign of a zero, so it counts only if it was asked about.
     signs = any(((x == 0) & x.double().signbit()).any() for x in maker.floats.values())
     return replace(call, made_up=tuple(made), strides=True, signs=call.signs or signs)
+
+
+def plainer_calls(call: Call) -> Iterator[tuple[str, str, Call]]:
+    """The same call with static sizes, and with an unusual dtype replaced.
+
+    Each comes after two phrases: what the given call has, and what this one has in its place.
+    """
+    if call.options.get("dynamic") or (call.given and "dynamic" not in call.options):
+        static = replace(call, options={**call.options, **modes.OPTIONS[modes.STATIC]})
+        yield "symbolic sizes", "static ones", static
+    unusual = [x.dtype for x in call.arguments().values() if x.dtype != usual_dtype(x.dtype)]
+    if unusual and not call.given:
+        old, new = unusual[0], usual_dtype(unusual[0])
+        args = tree_map(
+            lambda x: x.to(new) if torch.is_tensor(x) and x.dtype == old else x, call.args
+        )
+        yield dtype_name(old), dtype_name(new), replace(call, args=args)
 
 
 class _Maker:
@@ -121,7 +146,8 @@ class _Maker:
                 others = [number + 1, number + 2, number - 1, -number - 1]
             else:
                 others = [float(f"{(number or 1) * by:.6g}") for by in (0.75, 0.375, 1.625)]
-                others += [1.0] * (number != 1)  # a compiler may drop the operation altogether
+                if number != 1:
+                    others.append(1.0)  # a compiler may drop the operation altogether
             for other in others:
                 yield f"{self._names[at]} = {other}", {at: other}
         if rest := found[_MOST_NUMBERS:]:
@@ -129,18 +155,17 @@ class _Maker:
                 yield "other floats", {at: x * by for at, x in rest if isinstance(x, float)}
 
     def layouts(self) -> Iterator[tuple[str, Changes]]:
-        changed = {at: _reordered(x) for at, x in self.tensors.items() if x.squeeze().dim() > 1}
-        if changed:
-            yield "dimensions in another order in memory", changed
-        if changed := {at: _placed(x, step=2) for at, x in self.tensors.items() if x.numel() > 1}:
-            yield "gaps between elements", changed
+        for layout in LAYOUTS:
+            moved = {at: in_layout(x, layout) for at, x in self.tensors.items()}
+            if changes := {at: x for at, x in moved.items() if x is not None}:
+                yield layout, changes
 
     def sizes(self) -> Iterator[tuple[str, Changes]]:
         free = list(self._free_axes())
         plans: list[tuple[list[tuple[Axes, int]], Callable[[int, int], int]]] = [
             (free[:1], lambda size, unit: size + unit),
             (free, lambda size, unit: size + unit),
-            (free, lambda size, unit: size + unit * (_PAST_A_VECTOR if unit == 1 else 2)),
+            (free, lambda size, unit: size + unit * (PAST_A_VECTOR if unit == 1 else 2)),
             (free[:1], lambda size, unit: 1),
         ]
         seen = [[list(x.shape) for x in self.tensors.values()]]
@@ -153,15 +178,8 @@ class _Maker:
 
     def _free_axes(self) -> Iterator[tuple[Axes, int]]:
         """Groups of axes that eager lets grow together, and the step in which they can."""
-        by_size: dict[int, Axes] = {}
-        for at, tensor in self.tensors.items():
-            for dim, size in enumerate(tensor.shape):
-                by_size.setdefault(size, []).append((at, dim))
-        for size, axes in by_size.items():
-            # Sizes can be equal by chance, as a batch and a width may be.
-            dims = sorted({dim for _, dim in axes})
-            parts = [[axis for axis in axes if axis[1] == dim] for dim in dims] * (len(dims) > 1)
-            for group, unit in itertools.product([axes, *parts], dict.fromkeys((1, size))):
+        for size, groups in equal_axes({at: x.shape for at, x in self.tensors.items()}):
+            for group, unit in itertools.product(groups, dict.fromkeys((1, size))):
                 changes = self._resized([(group, unit)], int.__add__)
                 if changes and self.accepts(changes):
                     yield group, unit
@@ -203,19 +221,10 @@ def _rolled(tensor: torch.Tensor, factor: float) -> torch.Tensor:
     return torch.empty_like(tensor).copy_(tensor.double().roll(1) * factor)
 
 
-def _placed(tensor: torch.Tensor, offset: int = 0, step: int = 1) -> torch.Tensor:
-    strides = [stride * step for stride in torch.empty_like(tensor).stride()]
-    memory = tensor.new_zeros(offset + tensor.numel() * step)
+def _placed(tensor: torch.Tensor, offset: int) -> torch.Tensor:
+    strides = torch.empty_like(tensor).stride()
+    memory = tensor.new_zeros(offset + tensor.numel())
     return memory.as_strided(tensor.shape, strides, offset).copy_(tensor).detach()
-
-
-def _reordered(tensor: torch.Tensor) -> torch.Tensor:
-    if not tensor.is_contiguous():
-        return tensor.contiguous()
-    if tensor.dim() == 4 and tensor.shape[1] > 1:
-        return tensor.clone(memory_format=torch.channels_last)
-    backwards = list(reversed(range(tensor.dim())))
-    return tensor.permute(backwards).contiguous().permute(backwards).detach()
 
 
 def _refilled(tensor: torch.Tensor, shape: list[int]) -> torch.Tensor:

@@ -22,7 +22,7 @@ KINDS: dict[str, Callable[[Annotated], Iterator[Variant]]] = {
     "edge": data_variants.edges,
     "number": data_variants.numbers,
     "surrounding": code_variants.surroundings,
-    "mode": code_variants.modes,
+    "mode": code_variants.other_modes,
     "mixed dtype": data_variants.mixed_dtypes,
     "sibling": code_variants.siblings,
 }

@@ -20,7 +20,7 @@ from kitlib.programs.files.scripts import Script
 from kitlib.review import hand_over
 from kitlib.review.changes import Changes, Texts
 from kitlib.review.judge import Judge
-from kitlib.review.reported_bug import Reproduction, reproduce
+from kitlib.review.reported_bug import ReportedBug, reproduce
 from kitlib.review.runners import STEP_SECONDS, Examiner, Installed, keep
 from kitlib.review.verdict import Review
 from kitlib.workshop.challenges import shipped
@@ -166,7 +166,7 @@ class LiveBug:
         """Whether the installed torch gets the reported program wrong. It is run to find out."""
         return self.reproduction().symptom is not None
 
-    def reproduction(self, edited: list[str] | None = None) -> Reproduction:
+    def reproduction(self, edited: list[str] | None = None) -> ReportedBug:
         """On the first of its routes that the installed torch gets wrong, or else on the last."""
         for sample in self.samples(edited):
             (bug,) = reproduce(Installed(installed.find(), sample.route), [sample])
@@ -288,7 +288,7 @@ class LiveBug:
         return replace(review, reason=reason, patch=whose, notes=notes), diff
 
     @functools.cached_property
-    def _as_known(self) -> Reproduction:
+    def _as_known(self) -> ReportedBug:
         return shipped.find(self.name, self.samples()) or self.reproduction()
 
     def _with_any_news(self, text: str) -> Text:

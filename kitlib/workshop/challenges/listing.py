@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from kitlib.errors import KitError
 from kitlib.formatting import wrapped
 from kitlib.patch import installed
-from kitlib.review.reported_bug import Reproduction, reproduce
+from kitlib.review.reported_bug import ReportedBug, reproduce
 from kitlib.review.runners import Installed
 from kitlib.workshop.challenges import shipped
 from kitlib.workshop.challenges.definition import LiveBug
@@ -74,12 +74,12 @@ def live_bugs(*, run: bool = False) -> Listing:
 def record() -> None:
     """Run every case, and write the verdicts to ship for the installed version of torch."""
     found = _run([challenge(name) for name in names()])
-    bugs = {name: bug for name, bug in found.items() if isinstance(bug, Reproduction)}
+    bugs = {name: bug for name, bug in found.items() if isinstance(bug, ReportedBug)}
     shipped.record({name: (challenge(name).samples(), bug) for name, bug in bugs.items()})
 
 
-def _run(bugs: list[LiveBug]) -> dict[str, Reproduction | KitError]:
-    found: dict[str, Reproduction | KitError] = {}
+def _run(bugs: list[LiveBug]) -> dict[str, ReportedBug | KitError]:
+    found: dict[str, ReportedBug | KitError] = {}
     samples = [sample for each in bugs for sample in each.samples()]
     for route in dict.fromkeys(each.route for each in samples):
         # All together first, so that their C++ is built together. The answers are kept.
@@ -93,7 +93,7 @@ def _run(bugs: list[LiveBug]) -> dict[str, Reproduction | KitError]:
     return found
 
 
-def _row(bug: LiveBug, found: Reproduction | KitError) -> Listed:
+def _row(bug: LiveBug, found: ReportedBug | KitError) -> Listed:
     row = Listed(bug.name, bug.title, "already fixed", is_challenge=bool(bug.model_patch))
     if isinstance(found, KitError):
         return replace(row, state="unknown", why=str(found))
@@ -103,7 +103,7 @@ def _row(bug: LiveBug, found: Reproduction | KitError) -> Listed:
     return replace(row, state="alive", **facts)  # type: ignore[arg-type]
 
 
-def _difficulty(bug: Reproduction) -> str:
+def _difficulty(bug: ReportedBug) -> str:
     """One operator's own function is easy to find. Memory, gradients and guards involve many."""
     assert bug.symptom
     is_tangled = bug.symptom.call > 1 or bug.symptom.kind in ("gradient", "aliasing")

@@ -9,9 +9,9 @@ from typing import Any
 
 from kitlib import paths
 from kitlib.patch import installed
-from kitlib.programs.files.case_text import settings
 from kitlib.programs.files.samples import Sample, Symptom
-from kitlib.review.reported_bug import Reproduction
+from kitlib.programs.variants.modes import in_mode
+from kitlib.review.reported_bug import ReportedBug
 
 _FOLDER = paths.DATA / "challenges" / "verdicts"
 
@@ -20,19 +20,19 @@ def version() -> str:
     return installed.find().version.partition("+")[0]
 
 
-def find(name: str, samples: Sequence[Sample], torch: str | None = None) -> Reproduction | None:
+def find(name: str, samples: Sequence[Sample], torch: str | None = None) -> ReportedBug | None:
     """None unless this very program was recorded, on these routes, with this version of torch."""
     entry = _recorded(torch or version()).get(name)
     if not entry or entry["program"] != _digest(samples):
         return None
     sample = next(each for each in samples if each.route == entry["route"])
-    if setting := entry["setting"]:
-        sample = replace(sample, source=settings(sample.source)[setting], changes=(setting,))
+    if mode := entry["setting"]:
+        sample = replace(sample, source=in_mode(sample.source, mode), changes=(mode,))
     symptom = entry["symptom"] and Symptom(**entry["symptom"])
-    return Reproduction(sample, symptom, entry["first_wrong"])
+    return ReportedBug(sample, symptom, entry["first_wrong"])
 
 
-def record(found: Mapping[str, tuple[Sequence[Sample], Reproduction]]) -> None:
+def record(found: Mapping[str, tuple[Sequence[Sample], ReportedBug]]) -> None:
     lines = []
     for name, (samples, bug) in found.items():
         entry = {
