@@ -8,6 +8,7 @@ import functools
 import os
 import re
 import shlex
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +23,20 @@ def prepare_compiler() -> None:
     """Call before any compile. It lasts for the process, and on most machines does nothing."""
     quote_link_paths()
     wrap_compiler_arguments()
+    follow_temporary_folder()
     # The graph cache ignores this variable, and would serve code that cannot be built under it.
     if (forced := os.environ.get("ATEN_CPU_CAPABILITY", "")) not in config.cache_key_tag:
         config.cache_key_tag += forced
+
+
+def follow_temporary_folder() -> None:
+    """Inductor fixes its folder of headers on import, but a fork may since be in a sandbox."""
+    codecache: Any = sys.modules.get("torch._inductor.codecache")
+    if hasattr(codecache, "_HEADER_LOCK_DIR"):
+        from torch._inductor.runtime.cache_dir_utils import default_cache_dir
+
+        headers = Path(default_cache_dir(), "precompiled_headers")
+        codecache._HEADER_DIR, codecache._HEADER_LOCK_DIR = str(headers), str(headers / "locks")
 
 
 @functools.cache

@@ -184,8 +184,11 @@ class Child(Watched):
     def _receive(self) -> tuple[str, Any]:
         if self.wait_for(self._messages):
             with contextlib.suppress(EOFError, OSError):
-                return pickle.loads(self._messages.recv_bytes())
+                return self._unpickle(self._messages.recv_bytes())
         return "lost", None
+
+    def _unpickle(self, message: bytes) -> Any:
+        return pickle.loads(message)
 
 
 def isolated(
