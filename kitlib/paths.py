@@ -1,8 +1,13 @@
-"""Where the kit's packaged files are, and where it may write."""
+"""Where the kit's packaged files are, where it may write, and how it writes without loss."""
 
+import contextlib
 import hashlib
+import itertools
 import os
+import secrets
+import shutil
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import platformdirs
@@ -42,18 +47,55 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
-def write_whole(path: Path, content: bytes, mode: int = 0o644) -> None:
-    """Another process sees all of the file or none of it, even if this one is killed."""
-    with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".draft", delete=False) as draft:
-        draft.write(content)
-    Path(draft.name).chmod(mode)
-    Path(draft.name).replace(path)
+def write_whole(path: Path, content: str | bytes, mode: int = 0o666) -> None:
+    """Write a file or replace it. Nobody sees a part of it, even if this process is killed."""
+    data = content.encode() if isinstance(content, str) else content
+    with _draft_of(path) as draft:
+        draft.touch(mode)
+        draft.write_bytes(data)
+        draft.replace(path)
+
+
+def write_new(path: Path, content: str | bytes) -> None:
+    """`write_whole` for a name that must not be taken."""
+    require_new(path)
+    write_whole(path, content)
+
+
+@contextlib.contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """A folder to fill, which appears at `path` only once the block has ended well."""
+    require_new(path)
+    with _draft_of(path) as draft:
+        draft.mkdir()
+        yield draft
+        draft.rename(path)
+
+
+@contextlib.contextmanager
+def _draft_of(path: Path) -> Iterator[Path]:
+    """A hidden name beside `path`, and so on its file system, where a rename is one step."""
+    draft = path.with_name(f".kitlib-{secrets.token_hex(8)}.draft")
+    try:
+        yield draft
+    except OSError as error:
+        raise KitError(f"Cannot write {path}: {error.strerror}.") from error
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def unused_name(path: Path) -> Path:
+    """`path` if it is free, and else the first of "name (2).txt", "name (3).txt", ... that is."""
+    numbered = (path.with_stem(f"{path.stem} ({number})") for number in itertools.count(2))
+    return next(each for each in itertools.chain([path], numbered) if not os.path.lexists(each))
 
 
 def unwritable(folder: Path, error: OSError) -> KitError:
     return KitError(
         f"Cannot write to the cache folder {folder}: {error.strerror}. "
-        "Mend that, or set KITLIB_HOME to another folder."
+        "Fix that, or set KITLIB_HOME to another folder."
     )
 
 

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from kitlib import paths
 from kitlib.errors import KitError
 
 FORMAT = 1
@@ -18,9 +19,7 @@ def may_write_recordings() -> bool:
 
 def write(path: Path, content: dict[str, Any]) -> None:
     document = {"format": FORMAT, "checksum": _checksum(content), **content}
-    draft = path.with_suffix(".draft")
-    draft.write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
-    draft.replace(path)
+    paths.write_whole(path, json.dumps(document, indent=1) + "\n")
 
 
 def read(path: Path) -> dict[str, Any]:

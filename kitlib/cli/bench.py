@@ -1,12 +1,13 @@
 """`kitlib bench`."""
 
+import io
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from kitlib.errors import KitError
-from kitlib.paths import require_new
+from kitlib.paths import require_new, write_new
 
 
 def bench(
@@ -91,4 +92,6 @@ def bench(
     if plot:
         from kitlib.workshop import speeds
 
-        speeds.plot(rows, machine, "Measured").save(plot)
+        drawing = io.BytesIO()
+        speeds.plot(rows, machine, "Measured").save(drawing, plot.suffix[1:].lower())
+        write_new(plot, drawing.getvalue())

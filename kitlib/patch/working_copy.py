@@ -14,6 +14,9 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from filelock import FileLock
+
+from kitlib import paths
 from kitlib.errors import KitError
 from kitlib.patch import diffs, installed
 from kitlib.patch.edits import Edit
@@ -75,7 +78,7 @@ class WorkingCopy:
             path = self.folder / (name := self._name(edit.file))
             texts[path] = edit.applied_to(texts.get(path) or _text(path, name) or "")
         for path, text in texts.items():
-            path.write_text(text, encoding="utf-8")
+            paths.write_whole(path, text)
 
     def undo(self, file: str | Path) -> Path | None:
         """Put one file back as it was. Return the file in which its edits are kept, if any.
@@ -99,7 +102,7 @@ class WorkingCopy:
         names = (self._records / "undone" / f"{n}{ending}" for n in itertools.count(1))
         kept = next(path for path in names if not path.exists())
         kept.parent.mkdir(exist_ok=True)
-        kept.write_bytes(content)
+        paths.write_new(kept, content)
         return kept
 
     def run(
@@ -199,26 +202,46 @@ def new(folder: str | Path, *, exist_ok: bool = False) -> WorkingCopy:
     With `exist_ok`, a working copy that is already there is opened as it is.
     """
     target, torch = Path(folder).expanduser().resolve(), installed.find()
-    if exist_ok and installed.is_working_copy(target):
+    if exist_ok and installed.is_working_copy(target) and not _is_vacant(target):
         return load(target)
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
-        raise KitError(f"{folder} exists already, and is left as it is. Choose another name.")
+    _require_vacant(target)
     if target.is_relative_to(torch.folder):
         raise KitError(f"{folder} lies inside the installed torch. Choose another place.")
     if os.pathsep in str(target):
         raise KitError(f"PYTHONPATH cannot hold a folder with {os.pathsep!r} in its path: {target}")
-    (target / RECORDS).mkdir(parents=True)
-    try:
-        installed.duplicate(torch, target / "torch")
-        installed.archive(target / "torch", target / RECORDS / "originals.zip")
-        (target / RECORDS / "torch.json").write_text(json.dumps(dataclasses.asdict(torch)))
-    except BaseException:  # half a copy would stand in the way of the next try
-        for made in ("torch", RECORDS):
-            shutil.rmtree(target / made, ignore_errors=True)
-        raise
-    # Keeps PyTorch's source out of a repository that the copy happens to lie in.
-    (target / ".gitignore").write_text(f"/torch/\n/{RECORDS}/\n")
+    (target / RECORDS).mkdir(parents=True, exist_ok=True)
+    with FileLock(target / RECORDS / "lock"):
+        _require_vacant(target)  # again, since another process may have held the lock
+        _fill(target, torch)
     return load(target)
+
+
+def _is_vacant(folder: Path) -> bool:
+    """Whether it holds nothing, or only what an interrupted `new` left."""
+    return folder.is_dir() and all(entry.name == RECORDS for entry in folder.iterdir())
+
+
+def _require_vacant(folder: Path) -> None:
+    if folder.exists() and not _is_vacant(folder):
+        raise KitError(f"{folder} exists already, and is left as it is. Choose another name.")
+
+
+def _fill(folder: Path, torch: Torch) -> None:
+    """The copy is made among the hidden records, and then appears in one step."""
+    records = folder / RECORDS
+    draft = records / "draft"
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir()
+    try:
+        installed.duplicate(torch, draft / "torch")
+        installed.archive(draft / "torch", draft / "originals.zip")
+        (draft / "originals.zip").replace(records / "originals.zip")
+        paths.write_whole(records / "torch.json", json.dumps(dataclasses.asdict(torch)))
+        (draft / "torch").rename(folder / "torch")
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    # Keeps PyTorch's source out of a repository that the copy happens to lie in.
+    paths.write_whole(folder / ".gitignore", f"/torch/\n/{RECORDS}/\n")
 
 
 @contextlib.contextmanager

@@ -3,6 +3,7 @@
 import contextlib
 from pathlib import Path
 
+from kitlib import paths
 from kitlib.errors import causes
 from kitlib.releases.runner import Result
 
@@ -14,18 +15,26 @@ class HandedBack:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._ledger = folder / ".written"  # a digest of each file, which outlasts the kernel
         self.written: dict[Path, tuple[Writer, bytes]] = {}
         self.absent: dict[Path, str] = {}  # why a file, or all of a release's, are not there
 
-    def write(self, result: Result, writer: Writer) -> list[Path]:
+    def write(self, result: Result, writer: Writer) -> list[str]:
+        """Write a result's files, and return a line about each."""
         self.absent.pop(self.folder / result.version, None)
-        targets = self._targets(result)
-        for path, content in targets.items():
+        lines = []
+        for path, content in self._targets(result).items():
+            if path.is_file() and (old := path.read_bytes()) != content and not self._wrote(old):
+                kept = path.rename(paths.unused_name(path.with_stem(f"{path.stem} (yours)")))
+                lines.append(f"kept your edited {path.name} as {kept.as_posix()}")
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content)
+            with self._ledger.open("a", encoding="utf-8") as ledger:
+                print(paths.digest(content), file=ledger)
+            paths.write_whole(path, content)
             self.written[path] = writer, content
             self.absent.pop(path, None)
-        return list(targets)
+            lines.append(f"wrote {path.as_posix()}")
+        return lines
 
     def withdraw(self, version: str, writer: Writer, original: Result | None, reason: str) -> None:
         """Delete what this cell wrote before, in this kernel or as the recording `original`."""
@@ -48,6 +57,10 @@ class HandedBack:
         """The reason, if `error` names a file that a cell should have written."""
         said = " ".join(map(str, causes(error)))
         return next((why for path, why in self.absent.items() if str(path) in said), None)
+
+    def _wrote(self, content: bytes) -> bool:
+        """Whether any cell ever wrote this. If none did, it is the learner's own work."""
+        return self._ledger.exists() and paths.digest(content) in self._ledger.read_text("utf-8")
 
     def _targets(self, result: Result) -> dict[Path, bytes]:
         return {self.folder / result.version / name: data for name, data in result.files.items()}

@@ -101,9 +101,7 @@ class ReleaseMagics(Magics):
                     original = edits.original_result(source, cell, version)
                     self.files.withdraw(version, (self.cell_id, None), original, reason)
                 results[version] = result
-                wrote = [
-                    f"wrote {p.as_posix()}" for p in self.files.write(result, (self.cell_id, line))
-                ]
+                wrote = self.files.write(result, (self.cell_id, line))
                 panels[result.origin] = "\n".join([result.text, *wrote]).strip("\n")
         if options.into:
             names[options.into] = results

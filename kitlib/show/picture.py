@@ -40,8 +40,8 @@ class Picture:
     def __repr__(self) -> str:
         return self.caption
 
-    def save(self, target: Any) -> None:
-        self.figure.savefig(target, dpi=DPI, bbox_inches="tight", pad_inches=0.12)
+    def save(self, target: Any, format: str | None = None) -> None:
+        self.figure.savefig(target, format=format, dpi=DPI, bbox_inches="tight", pad_inches=0.12)
 
     def png(self) -> bytes:
         file = io.BytesIO()

@@ -69,7 +69,7 @@ def record() -> None:
     }
     recorded.write(RECORDING, {"machine": bench.machine(), **measured})
     for page in PAGES:
-        page.write_text(with_recorded_figures(page.read_text("utf-8")), "utf-8")
+        paths.write_whole(page, with_recorded_figures(page.read_text("utf-8")))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
 """Copies of the lessons for learners, complete or with stubs for the solutions."""
 
+import contextlib
 import hashlib
 import json
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -54,7 +56,10 @@ def write(folder: Path, *, solutions: bool, install_from: str | None = None) -> 
         notebook, target = _copy(lesson, solutions), folder / lesson.relative_to(paths.NOTEBOOKS)
         if install_from is not None:
             notebook.cells.insert(0, install_cell(install_from))
-        if _create(target, nbformat.writes(notebook) + "\n"):
+        if not os.path.lexists(target):
+            with contextlib.suppress(OSError):  # writing the file will say what is wrong
+                target.parent.mkdir(parents=True, exist_ok=True)
+            paths.write_new(target, nbformat.writes(notebook) + "\n")
             written.new.append(target)
         else:
             written.kept.append(target)
@@ -80,21 +85,3 @@ def _copy(lesson: Path, solutions: bool) -> NotebookNode:
         if cell.cell_type == "code" and not solutions:
             cell.update(source=without_solutions(cell.source), outputs=[], execution_count=None)
     return notebook
-
-
-def _create(path: Path, text: str) -> bool:
-    created = False
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if path.exists():
-            return False
-        with path.open("x", encoding="utf-8") as file:
-            created = True
-            file.write(text)
-    except (OSError, KeyboardInterrupt) as error:
-        if created:  # half a notebook would be kept for ever as the learner's own
-            path.unlink()
-        if isinstance(error, KeyboardInterrupt):
-            raise
-        raise KitError(f"Cannot write {path}: {error.strerror}.") from error
-    return True

@@ -21,7 +21,7 @@ def refresh(path: Path) -> None:
     notebook = execute(path)
     notebook.metadata.language_info = {"name": "python", "pygments_lexer": "ipython3"}
     nbgrader_cells.label(notebook)
-    nbformat.write(notebook, path)
+    paths.write_whole(path, nbformat.writes(notebook) + "\n")
 
 
 def delete_unreleased() -> None:

@@ -1,7 +1,6 @@
 """`kitlib site`: the complete lessons as static pages and as slides, which need no network."""
 
 import re
-import sys
 from pathlib import Path
 
 from nbformat import NotebookNode
@@ -12,12 +11,12 @@ from kitlib.workshop.publish import markup, pack, slides
 from kitlib.workshop.publish.markup import link
 
 TITLE = "Five real PyTorch bugs"
-# The second is how the kit's first version can be told, which used nbconvert's template.
-_MADE_BY_THE_KIT = re.compile(f"{markup.GENERATOR}|jp-Notebook.*kitlib".encode(), re.DOTALL)
+# A page ends with a digest of the rest of it, which tells whether anyone has edited it since.
+_SEAL = re.compile(rb"<!-- kitlib site (\w+) -->")
 
 
 def build(folder: Path) -> None:
-    """Write the site into `folder`. Only pages that the kit wrote there are replaced."""
+    """Write the site into `folder`. Only pages that are as the kit wrote them are replaced."""
     pages, contents = {}, []
     for lesson in pack.notebooks():
         notebook = pack.read(lesson)
@@ -36,11 +35,21 @@ def build(folder: Path) -> None:
     pages["index.html"] = _page(TITLE, _index("".join(contents)))
 
     for path in (folder / name for name in pages):
-        if path.exists() and not _MADE_BY_THE_KIT.search(path.read_bytes()):
-            raise KitError(f"{path} is not the kit's page. Move it, or choose another folder.")
+        if path.exists() and not _is_the_kits_own(path.read_bytes()):
+            raise KitError(
+                f"{path} is not the kit's page, or it was edited, so nothing was written. "
+                "Move it, or choose another folder."
+            )
     for name, html in pages.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(html, encoding="utf-8")
+        seal = f"<!-- kitlib site {paths.digest(html.encode())} -->"
+        paths.write_whole(folder / name, html + seal)
+
+
+def _is_the_kits_own(page: bytes) -> bool:
+    if seal := _SEAL.search(page):
+        return seal[1].decode() == paths.digest(_SEAL.sub(b"", page))
+    return markup.GENERATOR.encode() in page
 
 
 def _title(notebook: NotebookNode) -> str | None:
@@ -71,7 +80,3 @@ def _with_answers_folded(cell: NotebookNode) -> str:
     else:
         return markup.whole(cell)
     return f"{shown}<details><summary>{label}</summary>{folded}</details>"
-
-
-if __name__ == "__main__":
-    build(Path(sys.argv[1]))
