@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from kitlib.errors import KitError, kitlib_command
-from kitlib.paths import require_new
+from kitlib.paths import require_new, write_new
 
 app = typer.Typer(
     help="Edit PyTorch's own Python with no build, and fix live bugs in it.", no_args_is_help=True
@@ -73,7 +73,7 @@ def diff(folder: Folder, save: Save = None) -> None:
     if not text:
         typer.echo("No file has been edited.", err=True)
     elif save:
-        save.write_text(text, encoding="utf-8")
+        write_new(save, text)
     else:
         sys.stdout.buffer.write(text.encode())
 
@@ -124,7 +124,7 @@ def show(name: Name, save: Save = None, route: Route = None) -> None:
     typer.echo(f"{report}\n")
     kit, bug = f"{kitlib_command()} patch", _as_typed(name, route)
     if save:
-        save.write_text(report.program.script, encoding="utf-8")
+        write_new(save, report.program.script)
         typer.echo(f"To run it:  {kit} run DIR -- python {shlex.quote(str(save))}")
     else:
         typer.echo(f"To get it as a script:  {kit} show {bug} --save repro.py")
@@ -183,7 +183,7 @@ def check(
         raise KitError(result.reason)
     typer.echo(json.dumps(result.to_json(), indent=2) if as_json else result)
     if result.program and save:
-        save.write_text(result.program.script, encoding="utf-8")
+        write_new(save, result.program.script)
     elif result.program and not as_json:
         typer.echo("\nAdd --save FILE to get that program as a script.")
     elif result.fixed and result.alive and not as_json:

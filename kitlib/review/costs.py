@@ -1,6 +1,5 @@
 """Tell a patch that gives up one faulty rule from one that switches off an optimisation."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
@@ -36,7 +35,9 @@ def losses(before: Counts, after: Counts) -> dict[str, tuple[int, int]]:
         new = after.get(name, 0)
         if name == "vectorised loops" and after["loops"] - new <= before["loops"] - old:
             continue  # there are merely fewer loops
-        if (new < old if name in _BETTER_WHEN_MORE else new > old) or (old and not new):
+        is_worse = new < old if name in _BETTER_WHEN_MORE else new > old
+        has_vanished = old > 0 and new == 0  # the compiler no longer did that work at all
+        if is_worse or has_vanished:
             found[name] = old, new
     return found
 
@@ -70,12 +71,17 @@ def switched_off(
 def summary(pairs: Iterable[tuple[Seen, Seen]]) -> str:
     """What the patch costs the programs that were right before and after."""
     totals: dict[str, tuple[int, int]] = {}
-    count: Counter[bool] = Counter()
+    counted = dearer = 0
     for before, after in pairs:
+        if not before.costs:  # an export has none
+            continue
         lost = losses(before.costs, after.costs)
-        count[bool(lost)] += bool(before.costs)
+        counted += 1
+        if lost:
+            dearer += 1
         for name, (old, new) in lost.items():
-            totals[name] = totals.get(name, (0, 0))[0] + old, totals.get(name, (0, 0))[1] + new
-    if not totals:
-        return "No neighbour has more kernels, graph breaks or recompiles." * bool(count.total())
-    return f"It has a cost: in {count[True]} of the neighbours, {in_words(totals)}."
+            old_total, new_total = totals.get(name, (0, 0))
+            totals[name] = old_total + old, new_total + new
+    if dearer:
+        return f"It has a cost: in {dearer} of the neighbours, {in_words(totals)}."
+    return "No neighbour has more kernels, graph breaks or recompiles." if counted else ""

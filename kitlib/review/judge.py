@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kitlib.programs.files.samples import EVERYDAY, LADDER, META, Sample
+from kitlib.internals.source.functions import HANDLER_FILES, needs_inductor
+from kitlib.programs.files.samples import EVERYDAY, LADDER, Sample
 from kitlib.programs.files.scripts import Script
 from kitlib.review import costs, pool
 from kitlib.review.changes import Changes
@@ -28,17 +29,9 @@ _USUAL_BUDGET = (140, 40)
 _MOST_TWINS = 4
 _NO_GRAPH = "torch.compile captured no graph"
 _TRIVIAL = "import torch\nfn = lambda x: x + x\ninputs = lambda: [torch.ones(2)]\n"
-# The files that hold each stage's handlers of single operators.
-_HANDLERS = {
-    "dynamo": ("_dynamo/variables/", "_dynamo/polyfills/"),
-    "aot_eager": ("_functorch/", "_decomp/", "_refs/", "_meta_registrations"),
-    "aot_eager_decomp_partition": ("_decomp/", "_refs/", "_inductor/decomposition"),
-    "inductor": ("_inductor/lowering", "_inductor/fx_passes/"),
-    META: ("_decomp/", "_refs/", "_meta_registrations"),
-}
 _FAILURES = {
     Role.REPORTED: "The reported program still fails",
-    Role.RELATIVE: "The reported program is mended, but a relative of it fails",
+    Role.RELATIVE: "The reported program is fixed, but a relative of it fails",
     Role.NEIGHBOUR: "The patch breaks a program that was right before",
     Role.CANARY: "The patch switches off or breaks a part of the compiler",
 }
@@ -153,11 +146,7 @@ class Judge:
     def _cheapest_route(self) -> str:
         """The first stage that shows the fault, unless the patch needs a later one to act."""
         early, route = self._bug.first_wrong, self._report.route
-        edits = self._patched.runner.edits
-        if early == route or any(
-            name.startswith(("torch/_inductor/", "torch/include/")) and "decomposition" not in name
-            for name in edits
-        ):
+        if early == route or any(map(needs_inductor, self._patched.runner.edits)):
             return route
         return early if _is_right(self._patched.one(replace(self._report, route=early))) else route
 
@@ -253,10 +242,10 @@ class Judge:
         ours, theirs, any_program = (
             self._installed.all([each], mapped=True)[0].functions for each in programs
         )
-        mended = self._changes.functions & ours
-        files = _HANDLERS.get(self._bug.first_wrong, ("onnx/",))
+        fixed = self._changes.functions & ours
+        files = HANDLER_FILES[self._bug.first_wrong]
         handlers = {each for each in ours - any_program if each[0].startswith(files)}
-        return not mended or bool(mended & theirs) or handlers <= theirs
+        return not fixed or bool(fixed & theirs) or handlers <= theirs
 
 
 def _is_right(seen: Seen) -> bool:

@@ -20,7 +20,7 @@ STAGES = {
 
 @dataclass(frozen=True)
 class ReportedBug:
-    sample: Sample  # the case, in the setting in which it fails
+    sample: Sample  # the case, in the mode in which it fails
     symptom: Symptom | None  # None if the installed torch gets it right
     first_wrong: str  # the first route of the ladder that shows it
 
@@ -31,7 +31,9 @@ class ReportedBug:
 
 def require_route(route: str) -> None:
     if route not in STAGES:
-        why = "Eager is the judge, and the kit is no part of PyTorch. " * (route in catalog.ROUTES)
+        why = ""
+        if route in catalog.ROUTES:
+            why = "Eager is the judge, and the kit is no part of PyTorch. "
         raise KitError(f"No patch is judged on {route!r}. {why}Choose from: {', '.join(STAGES)}.")
 
 

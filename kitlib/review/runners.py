@@ -28,6 +28,9 @@ _LANES = 2
 _JOBS = "kitlib.review.jobs"
 # How the variables begin that can change an answer.
 _SETTINGS = ("TORCH", "ATEN_", "OMP_NUM_THREADS", "CXX", "CUDA_")
+_TROUBLE_WITH_THE_MACHINE = (
+    "was stopped|Killed|OSError|MemoryError|CUDA|No space left|ModuleNotFoundError|[Ii]nstall"
+)
 _STEADY = {
     # What the caller has set for debugging must not decide the verdict.
     **dict.fromkeys(["TORCHDYNAMO_DISABLE", "TORCH_COMPILE_DISABLE", "TORCH_COMPILE_DEBUG"]),
@@ -48,10 +51,15 @@ class Examiner:
         # On a machine that a whole class shares, a slow program must not be taken for a hang.
         load = min(max(psutil.getloadavg()[0] / (os.cpu_count() or 1), 1), 10)
         self.runner, self._seconds = runner, round(seconds * load)
-        warming = ("kitlib.internals.caches:warm_compiler",) * (route == LADDER[-1])
-        loaded = runner.python((_JOBS, *warming), _STEADY)
+        preload = [_JOBS]
+        if route == LADDER[-1]:
+            preload.append("kitlib.internals.caches:warm_compiler")
+        loaded = runner.python(tuple(preload), _STEADY)
+        start_seconds = 2.0 * self._seconds
+        # An edit may make the import hang, so a start gets long only if it has C++ to build.
         is_edited = any(name.endswith(".py") for name in runner.edits)
-        start_seconds = 2 * self._seconds + _BUILD_SECONDS * (not is_edited or _is_cold(loaded))
+        if not is_edited or _is_cold(loaded):
+            start_seconds += _BUILD_SECONDS
         self.python = process.Python(loaded.preload, loaded.env, start_seconds)
 
     def each(
@@ -78,7 +86,8 @@ class Examiner:
         given, is_new = 0, True
         while left := [at for at in range(len(samples)) if at not in found]:
             with self._child("examine", [samples[at] for at in left], watched, mapped) as child:
-                yield from [None] * is_new
+                if is_new:
+                    yield None
                 is_new, running = False, None
                 child.allow(self._seconds)
                 for item in child:
@@ -124,7 +133,7 @@ class Installed(Examiner):
             if not seen.imported:
                 raise Unavailable(f"The installed torch cannot run this: {seen.symptom.text}.")  # type: ignore[union-attr]
             found[file] = seen
-            if not (seen.symptom and _may_be_the_machine(seen.symptom.text)):
+            if not _may_be_the_machine(seen):
                 keep(file, seen)
         return [found.get(file) or pickle.loads(file.read_bytes()) for file in files]
 
@@ -138,7 +147,8 @@ class Installed(Examiner):
     def _answer(self, job: str, *args: Any) -> Any:
         fatal: list[str] = []  # variants that end eager itself
         while True:
-            with self._child(job, *args, *[fatal] * (job == "vary")) as child:
+            given = (*args, fatal) if job == "vary" else args
+            with self._child(job, *given) as child:
                 child.allow(_BUILD_SECONDS)
                 last = [None, *child][-1]
             if not child.fault:
@@ -164,8 +174,10 @@ def _ended(fault: process.Fault, has_begun: bool) -> Seen:
     return Seen(Symptom("error", text), traceback=fault.stderr, imported=has_begun)
 
 
-def _may_be_the_machine(text: str) -> bool:
-    return bool(re.search("was stopped|Killed|OSError|MemoryError|CUDA|No space left", text))
+def _may_be_the_machine(seen: Seen) -> bool:
+    """Such an answer is not kept: the next run may have the memory or package that this lacked."""
+    text = seen.symptom.text if seen.symptom else seen.skipped or ""
+    return bool(re.search(_TROUBLE_WITH_THE_MACHINE, text))
 
 
 def _is_cold(python: process.Python) -> bool:

@@ -3,7 +3,7 @@
 import itertools
 import textwrap
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kitlib.formatting import wrapped
@@ -38,7 +38,7 @@ class Review:
         if self.unreached:
             parts.append(f"No program reached these changed lines: {'; '.join(self.unreached)}.")
         if self.other_bugs:
-            count = f"{len(self.other_bugs)} variant{'s' * (len(self.other_bugs) > 1)}"
+            count = counted(len(self.other_bugs), "variant")
             parts.append(
                 f"Not held against the patch: {count} that the installed torch gets wrong for "
                 f"another reason, such as the one with {self.other_bugs[0]}."
@@ -48,8 +48,15 @@ class Review:
             text += "\n\n" + textwrap.indent(self.program.listing, "    ")
         return text
 
+    def noting(self, note: str) -> "Review":
+        return replace(self, notes=(*self.notes, note))
+
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"program": self.program and self.program.script}
+
+
+def counted(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def in_ranges(lines: Iterable[Line]) -> tuple[str, ...]:
@@ -59,6 +66,7 @@ def in_ranges(lines: Iterable[Line]) -> tuple[str, ...]:
         numbers = enumerate(number for _, number in own)
         runs = [[x for _, x in run] for _, run in itertools.groupby(numbers, lambda x: x[1] - x[0])]
         texts = [f"{run[0]} to {run[-1]}" if run[1:] else str(run[0]) for run in runs]
-        texts[_MOST_RANGES:] = ["and more"] * (len(texts) > _MOST_RANGES)
+        if len(texts) > _MOST_RANGES:
+            texts[_MOST_RANGES:] = ["and more"]
         found.append(f"torch/{file}, {', '.join(texts)}")
     return tuple(found)

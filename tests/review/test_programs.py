@@ -5,11 +5,12 @@ import tomllib
 
 import pytest
 
-from kitlib import paths
+from kitlib import paths, process
 from kitlib.programs.files.samples import META, Sample, Symptom
 from kitlib.programs.files.scripts import Script
 from kitlib.programs.variants import modes, selection
 from kitlib.review import costs, jobs
+from kitlib.review.jobs.eager import in_eager
 from kitlib.review.seen import Seen
 from kitlib.review.verdict import in_ranges
 
@@ -47,9 +48,9 @@ def test_a_case_is_varied_in_each_way(name, route, texts):
 
 
 def test_eager_accepts_every_variant_and_no_two_do_the_same(monkeypatch):
-    monkeypatch.setattr(jobs.process, "send", lambda item: None)
+    monkeypatch.setattr(process, "send", lambda item: None)
     (found,) = jobs.vary(case("mask_uint8_any", "onnx-torchscript"), 30, [])
-    errors, work = zip(*map(jobs._in_eager, found), strict=True)
+    errors, work = zip(*map(in_eager, found), strict=True)
     assert set(errors) == {None} and len(set(work)) == len(found) == 30
     assert {each.kinds[0] for each in found} >= {"dtype", "shape", "argument", "form", "edge"}
 
@@ -63,7 +64,7 @@ def test_a_column_is_counted_in_bytes():
 def test_every_everyday_program_runs_in_eager():
     groups = tomllib.loads((paths.DATA / "everyday.toml").read_text(encoding="utf-8"))
     for title, source in (each for group in groups.values() for each in group.items()):
-        assert jobs._in_eager(Sample(f"import torch\n{source}", "dynamo"))[0] is None, title
+        assert in_eager(Sample(f"import torch\n{source}", "dynamo"))[0] is None, title
 
 
 @pytest.mark.parametrize(

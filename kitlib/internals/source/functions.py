@@ -108,3 +108,32 @@ def _torch_folder() -> str:
 @functools.cache
 def _part_of(place: str) -> str:
     return next((part for part, pattern in _PARTS.items() if re.match(pattern, place)), "")
+
+
+# For the first route that shows a failure, the files that hold the handlers of single operators.
+HANDLER_FILES = {
+    "dynamo": ("_dynamo/variables/", "_dynamo/polyfills/"),
+    "aot_eager": ("_functorch/", "_decomp/", "_refs/", "_meta_registrations"),
+    "aot_eager_decomp_partition": ("_decomp/", "_refs/", "_inductor/decomposition"),
+    "inductor": ("_inductor/lowering", "_inductor/fx_passes/"),
+    "onnx-torchscript": ("onnx/",),
+    "onnx-dynamo": ("onnx/",),
+    "meta": ("_decomp/", "_refs/", "_meta_registrations"),
+}
+
+
+def needs_inductor(edited: str) -> bool:
+    """Whether an edit to a file such as "torch/_inductor/ir.py" acts only when Inductor runs."""
+    is_inductors = edited.startswith(("torch/_inductor/", "torch/include/"))
+    return is_inductors and "decomposition" not in edited
+
+
+def routes_through(edited: list[str]) -> list[str]:
+    """The routes that a patch to these files is probably meant for, the likeliest first."""
+    files = " ".join(edited)
+    if re.search("torch/onnx/(_internal/(exporter|fx)|ops)", files):
+        return ["onnx-dynamo"]
+    likeliest = "onnx-torchscript" if "torch/onnx/" in files else "inductor"
+    if re.search("torch/_?export/", files):
+        return [likeliest, "onnx-dynamo"]
+    return [likeliest]

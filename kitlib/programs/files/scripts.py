@@ -90,10 +90,10 @@ class Script:
         observe = 'runpy.run_path(__file__)["observe"]' if has_state else "observe"
         main = [f"eager = {observe}({EAGER})", f"actual = observe({name})"]
         if self._backend and not has_state and (plain := _PLAIN_OBSERVER.fullmatch(helpers[1])):
-            backend = f', backend="{self._backend}"' * (self._backend != "inductor")
+            backend = "" if self._backend == "inductor" else f', backend="{self._backend}"'
             compiled = f"torch.compile(fn{backend}{plain[1] or ''})"
             helpers, main = [], ["eager = fn(*inputs())", f"actual = {compiled}(*inputs())"]
-        close = _CLOSE.format(limits=f"{self.limits}, " * bool(self.limits))
+        close = _CLOSE.format(limits=f"{self.limits}, " if self.limits else "")
         main.append(_SAME if self.symptom and self.symptom.kind in _NOT_OF_NUMBERS else close)
         return _program(self.sample.source, helpers, main)
 
@@ -114,7 +114,7 @@ class Script:
                 exporter="torch.onnx.export" if spec.since else "export_onnx",
                 dynamo=spec.dynamo,
             )
-        backend = f' | {{"backend": "{spec.backend}"}}' * (spec.backend != "inductor")
+        backend = "" if spec.backend == "inductor" else f' | {{"backend": "{spec.backend}"}}'
         compiled = f"torch.compile(fn, **options{backend})"
         return "compiled", f"def compiled(fn, **options):\n    return {compiled}"
 
@@ -138,34 +138,48 @@ class Script:
         Each run starts afresh: from the case `nested` inside it, or else from a copy of the model.
         """
         source, symptom = self.sample.source, self.symptom or Symptom("values", "")
-        compiles = bool(self._backend)
-        has_gradients = compiles and compares(source, "gradients")
-        step = _WITH_GRADIENTS if has_gradients else "output = run(*args)"
-        if not _returns_sequences(source):
-            step = f"{_ANY_ARGUMENTS}\n{step.replace('run(*args)', 'run(*args, **kwargs)')}"
-        seen = self._what_to_look_at(symptom)
-        if symptom.kind == "raising" or self.sample.route == META:
-            step = f'try:\n{_indented(step)}\nexcept Exception:\n    return "raises"'
-        step = "previous = output\n" * ("previous" in seen) + step
-        step = f"torch.manual_seed({self.seed})\n" * (self.seed is not None) + step
-        is_random = self.may_draw and re.search(r"rand|nn\.", source)
-        lines = ["torch.manual_seed(0)"] * bool(is_random)
+        seen, step = self._what_to_look_at(symptom), self._one_call(symptom)
+        lines = []
+        if self.may_draw and re.search(r"rand|nn\.", source):
+            lines.append("torch.manual_seed(0)")
         if nested:
-            shared = re.findall(r"(?m)^\s*global (.+)", source)
-            lines += [f"global {', '.join(shared)}"] * bool(shared) + ["", self.nestable, ""]
+            if shared := re.findall(r"(?m)^\s*global (.+)", source):
+                lines.append(f"global {', '.join(shared)}")
+            lines += ["", self.nestable, ""]
         copies = not (nested or runs_once or re.search(r"(?m)^def fn\(", source))
-        lines += ["model = copy.deepcopy(fn)"] * copies
-        lines += ["model = fn"] * ("model" in seen and not (copies or defines(source, "model")))
-        lines += ["", _IS_FLOAT, ""] if has_gradients else []
-        options = ", **OPTIONS" * (compiles and defines(source, "OPTIONS"))
-        lines += [f"run = wrap({'model' if copies else 'fn'}{options})"]
+        if copies:
+            lines.append("model = copy.deepcopy(fn)")
+        elif "model" in seen and not defines(source, "model"):
+            lines.append("model = fn")
+        if self._takes_gradients:
+            lines += ["", _IS_FLOAT, ""]
+        options = ", **OPTIONS" if self._backend and defines(source, "OPTIONS") else ""
+        lines.append(f"run = wrap({'model' if copies else 'fn'}{options})")
         if defines(source, "calls"):
-            lines += ["output = None"] * ("previous" in seen)
+            if "previous" in seen:
+                lines.append("output = None")
             last = f"if number == {symptom.call}:\n    return {seen}"
             lines += ["for number, args in enumerate(calls(), 1):", _indented(f"{step}\n{last}")]
         else:
             lines += ["args = inputs()", step, f"return {seen}"]
         return "def observe(wrap):\n" + _indented("\n".join(lines).strip("\n"))
+
+    @property
+    def _takes_gradients(self) -> bool:
+        return bool(self._backend) and compares(self.sample.source, "gradients")
+
+    def _one_call(self, symptom: Symptom) -> str:
+        """The lines that turn `args` into `output`."""
+        step = _WITH_GRADIENTS if self._takes_gradients else "output = run(*args)"
+        if not _returns_sequences(self.sample.source):
+            step = f"{_ANY_ARGUMENTS}\n{step.replace('run(*args)', 'run(*args, **kwargs)')}"
+        if symptom.kind == "raising" or self.sample.route == META:
+            step = f'try:\n{_indented(step)}\nexcept Exception:\n    return "raises"'
+        if "previous" in self._what_to_look_at(symptom):
+            step = f"previous = output\n{step}"
+        if self.seed is not None:
+            step = f"torch.manual_seed({self.seed})\n{step}"
+        return step
 
     def _what_to_look_at(self, symptom: Symptom) -> str:
         where = symptom.where
@@ -206,7 +220,9 @@ def _program(case: str, helpers: list[str], main: list[str]) -> str:
     parts = [*helpers, 'if __name__ == "__main__":\n' + _indented("\n".join(main))]
     imports = imports_for("".join(parts))
     case, count = re.subn(r"(?m)^import torch$", imports, case.rstrip(), count=1)
-    return "\n\n\n".join(filter(None, [imports * (not count), case, *parts])) + "\n"
+    if not count:
+        case = f"{imports}\n\n\n{case}".rstrip()
+    return "\n\n\n".join([case, *parts]) + "\n"
 
 
 def _indented(text: str) -> str:

@@ -10,9 +10,7 @@ from kitlib.workshop.challenges.definition import LiveBug
 from kitlib.workshop.challenges.listing import live_bugs
 from kitlib.workshop.challenges.loading import challenge, names
 
-Challenge, Result = LiveBug, Review  # their first names
-
-__all__ = ["Review", "challenge", "check_diff", "live_bugs", "names"]
+__all__ = ["LiveBug", "Review", "challenge", "check_diff", "live_bugs", "names"]
 
 
 def check_diff(name: str, diff_path: str | Path, *, timeout: float = STEP_SECONDS) -> Review:

@@ -63,7 +63,8 @@ def live_bugs(*, run: bool = False) -> Listing:
     rows = [_row(each, verdicts[each.name]) for each in bugs]
     origin = f"These verdicts are from running each program in torch {installed.find().version}."
     if known:
-        rest = f" The other {len(bugs) - len(known)} were run here." * (len(known) < len(bugs))
+        unknown = len(bugs) - len(known)
+        rest = f" The other {unknown} were run here." if unknown else ""
         origin = (
             f"These verdicts ship with the kit, and were recorded with torch {shipped.version()} "
             f"on an x86-64 CPU.{rest} `kitlib patch list --run` runs the programs on this machine."
@@ -99,8 +100,8 @@ def _row(bug: LiveBug, found: ReportedBug | KitError) -> Listed:
         return replace(row, state="unknown", why=str(found))
     if not found.symptom:
         return row
-    facts = {"stage": found.stage, "difficulty": _difficulty(found), "upstream": bug.upstream or ""}
-    return replace(row, state="alive", **facts)  # type: ignore[arg-type]
+    difficulty, upstream = _difficulty(found), bug.upstream or ""
+    return replace(row, state="alive", stage=found.stage, difficulty=difficulty, upstream=upstream)
 
 
 def _difficulty(bug: ReportedBug) -> str:

@@ -16,7 +16,7 @@ def folder(tmp_path, monkeypatch):
     def check_diff(name, path):
         if name == "index_put":
             raise Unavailable("No compiler.")
-        return challenges.Result(name, name in path.read_text(), "Why.", alive=name != "onnx")
+        return challenges.Review(name, name in path.read_text(), "Why.", alive=name != "onnx")
 
     monkeypatch.setattr(challenges, "check_diff", check_diff)
     for name, fixes in {
