@@ -1,4 +1,5 @@
 # PYTHON=python3.12 chooses the Python. Without it, any supported one on PATH is taken.
+# GPU=1 takes a build of torch with CUDA. Without it, Linux gets the far smaller CPU build.
 JOBS ?= 2
 # The files that a test target runs, such as TESTS=tests/kernels. It runs them all by default.
 TESTS :=
@@ -11,7 +12,8 @@ NBVAL := --nbval-current-env --nbval-sanitize-with tests/nbval.cfg --nbval-cell-
 PYTEST = OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest
 # Whole files go to each worker, because a notebook's cells must run in order.
 PARALLEL := -n $(JOBS) --dist loadfile
-BOOTSTRAP := $(or $(PYTHON),python3) -I kitlib/bootstrap.py $(if $(PYTHON),--python $(PYTHON))
+BOOTSTRAP := $(or $(PYTHON),python3) -I kitlib/bootstrap.py $(if $(PYTHON),--python $(PYTHON)) \
+	$(if $(filter 1,$(GPU)),--gpu)
 ADD_EXTRA := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
 .PHONY: lab setup setup-lowest setup-newest test test-notebooks test-lax test-lowest test-newest \

@@ -1,4 +1,4 @@
-"""`make setup`: build a clone's virtual environment, or mend one that cannot work here.
+"""`make setup`: build a clone's virtual environment, or fix one that cannot work here.
 
 This script runs before anything is installed, perhaps on Apple's Python 3.9. So it imports only
 the standard library, and must stay readable to a Python that it will refuse.
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 import hashlib
+import os
 import platform
 import re
 import shutil
@@ -18,6 +19,9 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parents[1]
 PYTHONS = ("3.11", "3.12", "3.13", "3.14")  # those that every pin has a wheel for
 OLDEST_MACOS = 14  # that the pinned torch has a wheel for
+# On Linux, PyPI's torch brings gigabytes of CUDA, which the lessons do not use.
+CPU_INDEX = "https://download.pytorch.org/whl/cpu"
+_GPU_MARK = "gpu"  # a file in an environment whose owner has asked for a GPU build
 
 _INSTALL_A_PYTHON = (
     f"The kit needs Python {PYTHONS[0]} to {PYTHONS[-1]}. Install one (macOS: "
@@ -97,19 +101,61 @@ def _install(venv: Path, pins: str) -> None:
         return
     stamp.unlink(missing_ok=True)
     constraints.write_text(pins, encoding="utf-8")
-    _pip(venv, "--constraint", str(constraints))
+    _take_cpu_torch(venv, "--constraint", str(constraints))
+    _install_the_kit(venv, "--constraint", str(constraints))
     stamp.write_text(wanted, encoding="utf-8")
 
 
-def _pip(venv: Path, *options: str) -> None:
-    pip = [str(venv / "bin" / "python"), "-m", "pip", "install", *options]
-    subprocess.run([*pip, "--editable", ".[dev]"], cwd=CHECKOUT, check=True)
+def _install_the_kit(venv: Path, *options: str) -> None:
+    command = [*_pip(venv), "install", *options, "--editable", ".[dev]"]
+    subprocess.run(command, cwd=CHECKOUT, check=True)
+
+
+def _pip(venv: Path) -> list[str]:
+    return [str(venv / "bin" / "python"), "-m", "pip"]
+
+
+def _take_cpu_torch(venv: Path, *options: str) -> None:
+    """Install torch alone, ahead of the rest. pip then finds it there, and keeps it."""
+    if sys.platform != "linux" or (venv / _GPU_MARK).exists():
+        return
+    chosen_index = os.environ.get("KITLIB_TORCH_INDEX")
+    if not chosen_index and _pip_has_its_own_sources(venv):
+        print("pip has been told where to find packages, so torch comes from there too.")
+        return
+    index = chosen_index or CPU_INDEX
+    print("Taking PyTorch's CPU build. For a GPU build, run: make setup GPU=1", flush=True)
+    command = [*_pip(venv), "install", "--no-deps", "--index-url", index, *options]
+    if subprocess.run([*command, "--retries=2", "--timeout=15", "torch"]).returncode:
+        print(
+            "The CPU build could not be fetched, for the reason above. Going on with pip's usual "
+            "build, which is about 3 GB with its CUDA.",
+            flush=True,
+        )
+
+
+def _pip_has_its_own_sources(venv: Path) -> bool:
+    """Whether a variable or a file of pip's names an index or a folder of wheels."""
+    settings = _output(*_pip(venv), "config", "list") or ""
+    source = r"(?m)^(:env:|global|install)\.(index-url|extra-index-url|find-links|no-index)='[^']"
+    return re.search(source, settings) is not None
+
+
+def _ask_for_a_gpu_build(venv: Path) -> None:
+    """The choice stays with the environment, so that later runs of make need not repeat it."""
+    if (venv / _GPU_MARK).exists():
+        return
+    (venv / "ready").unlink(missing_ok=True)
+    if any(venv.glob("lib/*/site-packages/torch-*+cpu.dist-info")):  # pip would be content with it
+        subprocess.run([*_pip(venv), "uninstall", "--yes", "torch"], check=True)
+    (venv / _GPU_MARK).touch()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("venv", type=Path)
     parser.add_argument("--python", help="the Python to build it with; any that fits by default")
+    parser.add_argument("--gpu", action="store_true", help="PyPI's torch, not the CPU build")
     versions = parser.add_mutually_exclusive_group()
     versions.add_argument("--lowest", action="store_true", help="the lower bounds, not the pins")
     versions.add_argument("--newest", action="store_true", help="the newest releases, not the pins")
@@ -123,12 +169,15 @@ def main() -> None:
     try:
         if present not in PYTHONS or (options.python and _version_of(options.python) != present):
             _create(venv, _choose_python(options.python))
+        if options.gpu:
+            _ask_for_a_gpu_build(venv)
         if options.newest:
-            _pip(venv, "--upgrade", "--upgrade-strategy", "eager")
+            _take_cpu_torch(venv, "--upgrade")
+            _install_the_kit(venv, "--upgrade", "--upgrade-strategy", "eager")
         else:
             _install(venv, lowest_pins() if options.lowest else tested)
     except subprocess.CalledProcessError:
-        sys.exit(f"{venv.name} is not ready, for the reason above. Mend that, then run make again.")
+        sys.exit(f"{venv.name} is not ready, for the reason above. Fix that, then run make again.")
 
 
 if __name__ == "__main__":

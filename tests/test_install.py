@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+import tomllib
 import venv
 from pathlib import Path
 
@@ -96,3 +97,16 @@ def test_a_hosted_notebook_installs_the_kit_and_keeps_colabs_kernel(tmp_path, mo
     installed = subprocess.check_output(["host/bin/python", "-m", "pip", "freeze"], text=True)
     assert set(colab) <= set(installed.split())
     shutil.rmtree("host")
+
+
+def test_an_editable_install_puts_only_the_kit_on_the_path():
+    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text(encoding="utf-8"))
+    (folder,) = project["tool"]["hatch"]["build"]["targets"]["wheel"]["dev-mode-dirs"]
+    program = f"""
+import importlib.util, sys
+sys.path.append({str(CHECKOUT / folder)!r})
+import kitlib.errors
+print(kitlib.errors.__file__, importlib.util.find_spec("data"), importlib.util.find_spec("tests"))
+"""
+    said = subprocess.check_output([sys.executable, "-I", "-S", "-c", program], text=True)
+    assert said == f"{CHECKOUT / 'kitlib' / 'errors.py'} None None\n"

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from kitlib.cli import bench, diagnose, grading, passes, patch, releases, repro, workshop
+from kitlib.cli import bench, cache, diagnose, grading, passes, patch, releases, repro, workshop
 from kitlib.errors import USE_WSL, KitError, why_unavailable
 
 app = typer.Typer(
@@ -32,6 +32,7 @@ for command in (
     app.command()(command)
 app.add_typer(patch.app, name="patch")
 app.add_typer(releases.app, name="releases")
+app.add_typer(cache.app, name="cache")
 
 
 @app.callback()

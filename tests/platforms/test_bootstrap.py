@@ -1,8 +1,14 @@
 """`make setup`, with stand-ins for Python and pip so that nothing is downloaded."""
 
+import functools
+import os
 import shutil
 import subprocess
 import sys
+import threading
+import venv
+import zipfile
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
 import pytest
@@ -21,7 +27,12 @@ case "$1 $2" in
   mkdir -p "$3/bin" && touch "$3/pyvenv.cfg" && ln -s "$0" "$3/bin/python"
   printf '#!/bin/sh\\necho "pip 25 from %s/lib/pip (python {version})"' "$3" > "$3/bin/pip"
   chmod +x "$3/bin/pip" ;;
-"-m pip") echo {version} >> installs && [ ! -e offline ] ;;
+"-m pip")
+  case "$*" in
+  *"config list") cat pip-settings 2>/dev/null ;;
+  *--editable*) echo {version} >> installs && [ ! -e offline ] ;;
+  *) echo "$*" >> torch-steps && [ ! -e offline ] && [ ! -e no-cpu-index ] ;;
+  esac ;;
 esac
 """
 
@@ -34,6 +45,7 @@ class Clone:
         for name in ("Makefile", "pyproject.toml", "constraints.txt", "kitlib/bootstrap.py"):
             shutil.copy(CHECKOUT / name, self.folder / name)
         (self.folder / "installs").touch()
+        (self.folder / "torch-steps").touch()
 
     def add_python(self, name, version):
         (self.path / name).write_text(PYTHON.format(real=sys.executable, version=version))
@@ -48,6 +60,9 @@ class Clone:
         done = self.make("setup", *words)
         assert done.returncode == 0, done.stderr
         return (self.folder / "installs").read_text().split()
+
+    def torch_steps(self):
+        return (self.folder / "torch-steps").read_text().splitlines()
 
 
 @pytest.fixture
@@ -113,3 +128,85 @@ def test_a_machine_that_torch_has_no_build_for_is_told_where_to_go():
     assert "macOS 14" in bootstrap.refusal("darwin", "arm64", "13.6.1")
     assert bootstrap.refusal("darwin", "arm64", "14.0") is None
     assert bootstrap.refusal("linux", "aarch64", "") is None
+
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux's torch brings CUDA")
+
+
+@on_linux
+def test_the_cpu_build_is_the_default_and_its_absence_stops_nothing(clone):
+    (clone.folder / "no-cpu-index").touch()
+    done = clone.make("setup")
+    assert done.returncode == 0 and "The CPU build could not be fetched" in done.stdout
+    (step,) = clone.torch_steps()
+    assert f"--index-url {bootstrap.CPU_INDEX} --constraint" in step
+    assert clone.installs() == ["3.11"]
+
+
+@on_linux
+@pytest.mark.parametrize(
+    ("setting", "is_a_source"),
+    [
+        (":env:.find-links='wheels'", True),
+        ("global.extra-index-url='http://localhost/cu130'", True),
+        ("install.index-url='http://localhost/simple'", True),
+        ("global.timeout='60'", False),
+    ],
+)
+def test_what_pip_has_been_told_decides(clone, setting, is_a_source):
+    (clone.folder / "pip-settings").write_text(setting)
+    assert clone.installs() == ["3.11"]
+    assert len(clone.torch_steps()) == (0 if is_a_source else 1)
+
+
+@on_linux
+def test_a_gpu_build_replaces_the_cpu_build_and_stays(clone):
+    clone.installs()
+    (clone.folder / ".venv/lib/python3.11/site-packages/torch-2.13.0+cpu.dist-info").mkdir(
+        parents=True
+    )
+    assert len(clone.installs("GPU=1")) == 2
+    (clone.folder / "constraints.txt").write_text("")
+    assert len(clone.installs()) == 3
+    assert clone.torch_steps()[1:] == ["-m pip uninstall --yes torch"]
+
+
+def write_index(folder, *versions):
+    """An index whose torch is empty, and needs a package that the index lacks."""
+    (folder / "torch").mkdir(parents=True)
+    for version in versions:
+        with zipfile.ZipFile(folder / "torch" / f"torch-{version}-py3-none-any.whl", "w") as wheel:
+            info = f"torch-{version}.dist-info"
+            facts = f"Metadata-Version: 2.1\nName: torch\nVersion: {version}\nRequires-Dist: sympy"
+            wheel.writestr(f"{info}/METADATA", facts)
+            wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
+            wheel.writestr(f"{info}/RECORD", "")
+
+
+@on_linux
+@pytest.mark.long
+def test_the_real_pip_takes_the_pinned_cpu_build_from_an_index(tmp_path, monkeypatch, capfd):
+    write_index(tmp_path / "index", "2.13.0+cpu", "2.14.0+cpu")
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=tmp_path / "index")
+    for name in [name for name in os.environ if name.startswith("PIP_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("PIP_DISABLE_PIP_VERSION_CHECK", "1")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(bootstrap, "_install_the_kit", lambda *_: None)
+    venv.create(environment := tmp_path / "venv", with_pip=True)
+
+    def installed(pins):
+        bootstrap._install(environment, pins)
+        return [path.stem for path in environment.glob("lib/*/site-packages/torch-*")]
+
+    with HTTPServer(("127.0.0.1", 0), handler) as server:
+        monkeypatch.setattr(bootstrap, "CPU_INDEX", f"http://127.0.0.1:{server.server_port}")
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        assert installed("torch==2.13.0") == ["torch-2.13.0+cpu"]
+        server.shutdown()
+    assert "could not be fetched" not in capfd.readouterr().out
+    assert installed("torch==2.14.0") == ["torch-2.13.0+cpu"]
+    assert "could not be fetched" in capfd.readouterr().out
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
+    assert bootstrap._pip_has_its_own_sources(environment)
