@@ -28,7 +28,7 @@ _an_import_was_stopped = False  # nothing but a new process undoes this
 
 
 class KitError(RuntimeError):
-    """A fault that the user can mend. The message names the cause, and needs no traceback."""
+    """A fault that the user can fix. The message names the cause, and needs no traceback."""
 
 
 class Unavailable(KitError):
@@ -65,8 +65,8 @@ def why_unavailable(error: BaseException | None) -> str | None:
         if isinstance(cause, Unavailable):
             return str(cause)
         if _comes_of_no_triton(cause):
-            mend = ": pip install triton" if sys.platform == "linux" else "."
-            return f"This needs Triton, which is for Linux only{mend}"
+            remedy = ": pip install triton" if sys.platform == "linux" else "."
+            return f"This needs Triton, which is for Linux only{remedy}"
         if type(cause).__name__ == "InvalidCxxCompiler":
             return NO_COMPILER
         if name := _missing_private_name(cause):

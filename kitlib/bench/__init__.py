@@ -12,7 +12,6 @@ from kitlib.bench.tables import (
     beside_stock_table,
     grid_summary,
     grid_table,
-    kernel_markdown,
     kernel_table,
     pass_time_table,
     speedup,

@@ -65,12 +65,9 @@ def kernel_table(rows: Sequence[Row]) -> Table:
     ]
     caption = (
         "Speed-up: over the faster peer, on the same pages. Huge: what huge pages give the kit "
+        "besides. Peak: its memory, the result included."
     )
-    return table(headings, lines, caption + "besides. Peak: its memory, the result included.")
-
-
-def kernel_markdown(rows: Sequence[Row]) -> str:
-    return markdown(kernel_table(rows))
+    return table(headings, lines, caption)
 
 
 def grid_table(rows: Sequence[Row], caption: str = "From the worst dtype to the best.") -> Table:
@@ -160,7 +157,9 @@ def duration(seconds: float | None) -> str:
 
 
 def times(ratio: float) -> str:
-    return f"{ratio:.{2 if ratio < 1 else 1 if ratio < 10 else 0}f}x"
+    if ratio < 1:
+        return f"{ratio:.2f}x"
+    return f"{ratio:.1f}x" if ratio < 10 else f"{ratio:.0f}x"
 
 
 def _describe(row: Row) -> str:

@@ -44,7 +44,8 @@ def bench(
     ] = False,
 ) -> None:
     """Time the kit's kernels, its compile backend or its waits, beside PyTorch."""
-    other = "--backend" if backend else "--export" if export else "--waits" if waits else None
+    flags = {"--backend": backend, "--export": export, "--waits": waits}
+    other = next((flag for flag, is_given in flags.items() if is_given), None)
     if other and (size or threads or plot):
         raise KitError(f"--size, --threads and --plot are for the kernels, not for {other}.")
     if other and (grid or dtype):
@@ -65,7 +66,11 @@ def bench(
         return
     if backend or export:
         with progress("Timing beside stock PyTorch"):
-            routes = bench.COMPILED * backend + bench.EXPORTED * export
+            routes: list[str] = []
+            if backend:
+                routes += bench.COMPILED
+            if export:
+                routes += bench.EXPORTED
             console.print(bench.beside_stock_table(bench.measure_beside_stock(names, routes)))
         whole_models = [name for name in names or bench.MODELS if name in bench.MODELS]
         if not (backend and whole_models):

@@ -65,7 +65,7 @@ def site(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
 def doctor(
     warm: Annotated[bool, typer.Option("--warm", help="Also build every cache.")] = False,
 ) -> None:
-    """Try what the lessons need, and say how to mend what fails."""
+    """Try what the lessons need, and say how to fix what fails."""
     from kitlib.cli.terminal import progress
     from kitlib.workshop import doctor
 

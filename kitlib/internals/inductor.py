@@ -60,7 +60,10 @@ def with_passes(
     hooked = dict(settings)
     for hook, ours in passes.items():
         given = settings.get(hook, getattr(config, hook))
-        theirs = list(given) if isinstance(given, list | tuple) else [given] if given else []
+        if isinstance(given, list | tuple):
+            theirs = list(given)
+        else:
+            theirs = [given] if given else []
         if hook == SCHEDULER:
             hooked[hook] = _SchedulerHook(theirs, ours, key)
         elif hasattr(custom_graph_pass, "get_custom_graph_passes"):

@@ -4,7 +4,6 @@ Run on torch 2.11, 2.13 and 2.16.
 """
 
 import contextlib
-import copy
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -14,7 +13,7 @@ import torch
 from torch import fx
 
 from kitlib.errors import moved
-from kitlib.internals.caches import fresh_compile, throwaway_caches
+from kitlib.internals.caches import throwaway_caches
 
 
 def rules_guarded_by(*check_names: str) -> list[Any]:
@@ -73,18 +72,3 @@ def cpu_kernels(kernels: dict[str, Callable[..., Any]], keys: bool = False) -> I
             for operator, kernel in kernels.items():
                 library.impl(operator, kernel, "CPU", with_keyset=keys)
         yield
-
-
-def watch(fn: Callable[..., Any], *args: Any) -> tuple[fx.Graph, fx.Graph]:
-    """Compile and run `fn`. Return its graph before and after Inductor's post-grad rules."""
-    seen: list[fx.Graph] = []
-
-    def keep(graph: fx.Graph) -> None:
-        seen.append(fx.Graph())
-        seen[-1].output(seen[-1].graph_copy(graph, {}))
-
-    hooks: dict[str, Any] = {"post_grad_custom_pre_pass": keep, "post_grad_custom_post_pass": keep}
-    with fresh_compile():  # a cache hit would skip the rules
-        torch.compile(fn, fullgraph=True, options=hooks)(*copy.deepcopy(args))
-    before, after = seen
-    return before, after

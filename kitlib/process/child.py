@@ -119,7 +119,10 @@ class Watched:
             except (EOFError, ConnectionError):  # the keeper itself was killed, or never began
                 self.status = -signal.SIGKILL
             else:
-                self._pid, self.status = (self._pid, number) if self._pid else (number, None)
+                if self._pid is None:  # the keeper sends the pid first, and then the exit status
+                    self._pid = number
+                else:
+                    self.status = number
         return [each for each in connections if each in ready]
 
     def _broken_limit(self) -> Fault | None:

@@ -37,8 +37,8 @@ def time_limit() -> Iterator[None]:
     def tick(_: int, frame: FrameType | None) -> None:
         nonlocal spent
         modules = (each.f_globals.get("__name__") for each in set(_stack(frame)) - outside)
-        patient = any(str(module).startswith(_PATIENT_WITH) for module in modules)
-        spent += _TICK / _PATIENCE if patient else _TICK
+        is_in_the_compiler = any(str(module).startswith(_PATIENT_WITH) for module in modules)
+        spent += _TICK / _PATIENCE if is_in_the_compiler else _TICK
         if spent > SECONDS:
             raise _Stop
 

@@ -37,11 +37,11 @@ def original_result(source: str, cell: str, version: str) -> Result | None:
 def _nearest(source: str, cell: str) -> tuple[str, dict[str, Result]]:
     """The recording that `source` is most likely an edit of. Half of their words must match."""
     recorded = recorded_cells()
-    likeness = {
-        other: difflib.SequenceMatcher(None, other.split(), source.split()).ratio()
-        + _ends_with(other, cell)
-        for other in recorded
-    }
+    likeness = {}
+    for other in recorded:
+        likeness[other] = difflib.SequenceMatcher(None, other.split(), source.split()).ratio()
+        if _ends_with(other, cell):  # only the code that `--after` names was edited
+            likeness[other] += 1
     best = max(likeness, key=likeness.__getitem__, default="")
     return (best, recorded[best]) if likeness.get(best, 0) >= 0.5 else ("", {})
 

@@ -22,7 +22,7 @@ class Probe:
     name: str
     run: Callable[[], object]
     remedy: str  # for a failure whose own message does not give one
-    impossible_on: str = ""  # a `sys.platform` where nothing can mend it, so that it is no fault
+    impossible_on: str = ""  # a `sys.platform` where nothing can fix it, so that it is no fault
 
 
 @dataclass(frozen=True)
@@ -45,15 +45,14 @@ def examine(probe: Probe) -> ProbeResult:
         if sys.platform == "win32":
             return ProbeResult(probe.name, USE_WSL)
         if sys.platform == probe.impossible_on:
-            reason = (
-                "there is no build for this system. Cells that need it say so, and the rest run."
-            )
-            return ProbeResult(probe.name, reason, skipped=True)
-        explained = why_unavailable(error) or (isinstance(error, KitError) and str(error))
+            lack = "there is no build for this system. Cells that need it say so, and the rest run."
+            return ProbeResult(probe.name, lack, skipped=True)
+        if reason := why_unavailable(error):
+            return ProbeResult(probe.name, reason)
+        if isinstance(error, KitError):
+            return ProbeResult(probe.name, str(error))
         first_line = str(error).strip().partition("\n")[0]
-        return ProbeResult(
-            probe.name, explained or f"{type(error).__name__}: {first_line} {probe.remedy}"
-        )
+        return ProbeResult(probe.name, f"{type(error).__name__}: {first_line} {probe.remedy}")
     return ProbeResult(probe.name, None)
 
 

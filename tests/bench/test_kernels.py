@@ -98,7 +98,7 @@ def test_bad_requests_are_refused(options, message):
 
 def test_tables_give_the_speedup_over_the_faster_peer():
     line = "| where, half true | 4M | 2 ms | 12 ms | 8 ms | 4.0x | 50% | 2.0x | 16 MB |"
-    assert bench.kernel_markdown([ROW]).splitlines()[-1] == line
+    assert bench.tables.markdown(bench.kernel_table([ROW])).splitlines()[-1] == line
     console = Console(width=80, record=True)
     console.print(bench.kernel_table([ROW]))
     assert "4.0x" in console.export_text()

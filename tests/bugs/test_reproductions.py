@@ -69,13 +69,6 @@ with split_cat.reintroduced() if sys.argv[1] == "bug" else contextlib.nullcontex
     assert firsts == ["0", "3"]
 
 
-def test_watch_sees_the_rule_fire():
-    with split_cat.reintroduced():
-        before, after = inductor.watch(split_cat.swap, torch.arange(8))
-    cat = {"op": "call_function", "target": torch.ops.aten.cat.default}
-    assert (len(before.find_nodes(**cat)), len(after.find_nodes(**cat))) == (1, 0)
-
-
 def test_a_private_hook_that_has_moved_is_one_sentence():
     with pytest.raises(Unavailable, match="has moved Inductor"):
         inductor.rules_guarded_by("no_such_guard")

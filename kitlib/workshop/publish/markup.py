@@ -110,7 +110,8 @@ def _printed(text: str) -> str:
     """Sentences wrap to the reader's width, and not a notebook's. Code and columns never do."""
     lines: list[str] = []
     for above, line in itertools.pairwise(["", *text.split("\n")]):
-        was_broken = 0 < len(above) <= WIDTH < len(f"{above} {line.partition(' ')[0]}")
+        next_word = line.partition(" ")[0]
+        was_broken = 0 < len(above) <= WIDTH and len(f"{above} {next_word}") > WIDTH
         if was_broken and line[:1].strip() and not _CODE.search(above):
             lines[-1] += f" {line}"
         else:
