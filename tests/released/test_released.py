@@ -1,4 +1,8 @@
-"""The lessons of earlier releases still run offline. notebooks.json has their code cells."""
+"""The notebooks of each release still run, and replay their recordings offline.
+
+notebooks.json has their code cells: the first edition's, and the later ones' under "second/" and
+"third/". tests/workshop/grading/ holds them to their marks.
+"""
 
 import json
 import re
@@ -22,7 +26,7 @@ def test_recording_again_keeps_the_released_recordings(tmp_path, monkeypatch):
     monkeypatch.setattr(recordings, "FOLDER", folder)
     record.delete_unreleased()
     released = (paths.DATA / "released_recordings.txt").read_text().split()
-    assert len(released) >= 15
+    assert len(released) >= 26
     assert sorted(path.name for path in folder.iterdir()) == sorted(released)
 
 
