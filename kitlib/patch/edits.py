@@ -8,18 +8,23 @@ from typing import Literal
 from kitlib.errors import KitError
 
 
+class NoSuchLine(KitError):
+    """The source has no such function, or no line with the anchor."""
+
+
 @dataclass(frozen=True)
 class Edit:
     """Put `lines` at the first line of `function` that holds `anchor`, indented as that line is.
 
-    With no function, the anchor is looked for in the whole file.
+    With no function, the anchor is looked for in the whole file. "to the end, from" replaces that
+    line and the rest of the function.
     """
 
     file: str
     function: str | None
     anchor: str
     lines: str
-    position: Literal["before", "after", "in place of"] = "before"
+    position: Literal["before", "after", "in place of", "to the end, from"] = "before"
 
     def __str__(self) -> str:
         place = f"{self.file}, in {self.function}" if self.function else self.file
@@ -28,12 +33,18 @@ class Edit:
 
     def applied_to(self, text: str) -> str:
         lines = text.split("\n")
-        at = next((i for i in self._span(text) if self.anchor in lines[i]), None)
+        span = self._span(text)
+        at = next((i for i in span if self.anchor in lines[i]), None)
         if at is None:
-            raise KitError(f"{self.function or self.file} has no line with `{self.anchor}`.")
+            raise NoSuchLine(f"{self.function or self.file} has no line with `{self.anchor}`.")
         code = textwrap.indent(self._code(), lines[at].removesuffix(lines[at].lstrip()))
-        ways = {"before": [code, lines[at]], "after": [lines[at], code], "in place of": [code]}
-        lines[at : at + 1] = ways[self.position]
+        start, stop = {
+            "before": (at, at),
+            "after": (at + 1, at + 1),
+            "in place of": (at, at + 1),
+            "to the end, from": (at, span.stop),
+        }[self.position]
+        lines[start:stop] = [code]
         return "\n".join(lines)
 
     def _code(self) -> str:
@@ -49,4 +60,4 @@ class Edit:
         for node in ast.walk(tree):
             if isinstance(node, ast.FunctionDef) and node.name == self.function:
                 return range(node.lineno - 1, node.end_lineno or node.lineno)
-        raise KitError(f"{self.file} has no function called {self.function}.")
+        raise NoSuchLine(f"{self.file} has no function called {self.function}.")
