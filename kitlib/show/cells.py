@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
 from kitlib.show import picture as style
-from kitlib.show.picture import Picture, canvas, literal
+from kitlib.show.picture import Picture, canvas, first_few, literal
 
 MAX_ROWS, MAX_COLUMNS = 8, 24  # a larger tensor is cut to a window around its first wrong value
 CELL = 0.42  # inches
@@ -146,7 +146,7 @@ def _verdict(name: str, actual: torch.Tensor, expected: torch.Tensor, wrong: tor
         return f"{name}: all {actual.numel()} values are right."
     if actual.numel() == 1:
         return f"{name}: the value is wrong."
-    listed = ", ".join(map(str, positions[:12].tolist())) + (", ..." * (len(positions) > 12))
+    listed = first_few(positions.tolist(), 12)
     are, at = ("are", "positions") if len(positions) > 1 else ("is", "position")
     return f"{name}: {len(positions)} of {actual.numel()} values {are} wrong, at {at} {listed}."
 

@@ -36,7 +36,8 @@ def timeline(
         )
         if xs := [x for x, v in enumerate(releases) if verdicts.get(v, rest) == verdict]:
             axes.scatter(xs, [0] * len(xs), marker=marker, color=colour, s=size, label=verdict)
-    axes.set_xticks(range(len(releases)), releases, rotation=45 * (len(releases) > 8), size=9)
+    rotation = 45 if len(releases) > 8 else 0
+    axes.set_xticks(range(len(releases)), releases, rotation=rotation, size=9)
     axes.set(yticks=[], ylim=(-0.3, 1.2), frame_on=False)
     axes.tick_params(length=0)
     axes.legend(loc="upper right", ncols=len(_MARKERS), fontsize=9, markerscale=0.7)

@@ -1,19 +1,21 @@
-"""FX and ONNX graphs, drawn side by side."""
+"""FX graphs, ONNX graphs and flow charts, drawn side by side."""
 
+import graphlib
+import itertools
 import operator
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from torch import fx
 
 from kitlib.show import picture as style
 from kitlib.show.picture import Picture, canvas, literal
 
 MAX_NODES = 30  # a larger graph is drawn as a count of its operators
-_HALF_BOX = 0.22  # of the distance between rows
 
 
 @dataclass(frozen=True)
@@ -21,35 +23,90 @@ class Box:
     label: str
     inputs: tuple[str, ...] = ()
     is_operator: bool = True
+    note: str = ""  # a second line, such as the dtype of the box's result
 
 
-def graphs(named: Mapping[str, Any], *, mark: Collection[str] = (), title: str = "") -> Picture:
-    """Draw FX graphs or ONNX models. Operators named in `mark` are crossed out as the fault."""
+def graphs(
+    named: Mapping[str, Any], *, mark: Collection[str] = (), follow: str = "", title: str = ""
+) -> Picture:
+    """Draw FX graphs or ONNX models. Operators named in `mark` are crossed out as the fault.
+
+    Each value of an ONNX model shows its dtype. Those of the dtype `follow` get a heavy arrow.
+    """
     drawn = {name: _boxes(graph) for name, graph in named.items()}
+    lines = []
+    for name, boxes in drawn.items():
+        operators = [box for box in boxes.values() if box.is_operator]
+        if len(boxes) > MAX_NODES:
+            lines.append(f"{name}: {len(operators)} operators, of which the commonest are counted")
+            continue
+        lines.append(f"{name}: {', '.join(box.label for box in operators) or 'no operators'}")
+        if follow:
+            carriers = {key for key, box in boxes.items() if box.note == follow}
+            readers = [box.label for box in operators if carriers.intersection(box.inputs)]
+            lines.append(f"  a {follow} tensor is read by: {', '.join(readers) or 'nothing'}")
+    return Picture(_panels(drawn, mark, follow, title), "\n".join(lines))
+
+
+def flow(named: Mapping[str, Sequence[Sequence[str]]], *, mark: Collection[str] = ()) -> Picture:
+    """Draw flow charts, each given as its paths. A step is "its label" or "its label: a note"."""
+    drawn: dict[str, dict[str, Box]] = {}
+    lines = []
+    for name, paths in named.items():
+        sources: dict[str, list[str]] = {step: [] for path in paths for step in path}
+        for path in paths:
+            for source, step in itertools.pairwise(path):
+                sources[step].append(source)
+        drawn[name] = {}
+        for step in graphlib.TopologicalSorter(sources).static_order():
+            label, _, note = step.partition(": ")
+            drawn[name][step] = Box(label, tuple(dict.fromkeys(sources[step])), note=note)
+        lines.append(f"{name}:")
+        lines += ["  " + " > ".join(drawn[name][step].label for step in path) for path in paths]
+    return Picture(_panels(drawn, mark, "", ""), "\n".join(lines))
+
+
+def _panels(
+    drawn: dict[str, dict[str, Box]], mark: Collection[str], follow: str, title: str
+) -> Figure:
     layers = {name: _layers(boxes) for name, boxes in drawn.items() if len(boxes) <= MAX_NODES}
     depth = max(len(layers[name]) if name in layers else 6 for name in drawn)
     widths = [max(2, *map(len, layers[name])) if name in layers else 3 for name in drawn]
-    figure = canvas(1.35 * sum(widths) + 0.3, 0.55 * depth + 0.7, title)
+    every = [box for name in layers for box in drawn[name].values()]
+    longest = max((len(text) for box in every for text in (box.label, box.note)), default=0)
+    column = max(1.35, 0.07 * longest + 0.3)  # inches
+    row, half_box = (0.8, 0.29) if any(box.note for box in every) else (0.55, 0.22)
+
+    figure = canvas(column * sum(widths) + 0.3, row * depth + 0.7, title)
     panels = figure.subplots(1, len(drawn), squeeze=False, width_ratios=widths)[0]
-    lines = []
     for axes, width, (name, boxes) in zip(panels, widths, drawn.items(), strict=True):
-        axes.set_title(literal(name), size=10)
-        operators = [box.label for box in boxes.values() if box.is_operator]
+        axes.set_title(literal(name), size=10, weight="bold")
         if name in layers:
-            _draw(axes, boxes, layers[name], mark)
+            _draw(axes, boxes, layers[name], mark, follow, half_box)
             axes.set(xlim=(-width / 2, width / 2), ylim=(depth - 0.5, -0.5))
-            lines.append(f"{name}: {', '.join(operators) or 'no operators'}")
         else:
-            common = dict(Counter(operators).most_common(10))
+            operators = Counter(box.label for box in boxes.values() if box.is_operator)
+            common = dict(operators.most_common(10))
             axes.barh(list(map(literal, common)), list(common.values()), color=style.RIGHT)
             axes.invert_yaxis()
-            lines.append(f"{name}: {len(operators)} operators, of which the commonest are counted")
-    return Picture(figure, "\n".join(lines))
+    return figure
 
 
-def _boxes(graph: Any) -> dict[str, Box]:
-    graph = getattr(graph, "graph", graph)
-    return _fx_boxes(graph) if isinstance(graph, fx.Graph) else _onnx_boxes(graph)
+def _boxes(model: Any) -> dict[str, Box]:
+    graph = getattr(model, "graph", model)
+    return _fx_boxes(graph) if isinstance(graph, fx.Graph) else _onnx_boxes(graph, _dtypes(model))
+
+
+def _dtypes(model: Any) -> dict[str, str]:
+    """The dtype of each value of an ONNX model, as far as ONNX can infer it."""
+    import onnx
+
+    if not isinstance(model, onnx.ModelProto):
+        return {}
+    graph = onnx.shape_inference.infer_shapes(model).graph
+    values = [*graph.input, *graph.value_info, *graph.output]
+    kinds = {value.name: value.type.tensor_type.elem_type for value in values}
+    return {name: onnx.TensorProto.DataType.Name(k).lower() for name, k in kinds.items() if k}
 
 
 def _fx_boxes(graph: fx.Graph) -> dict[str, Box]:
@@ -67,13 +124,15 @@ def _fx_boxes(graph: fx.Graph) -> dict[str, Box]:
     return boxes
 
 
-def _onnx_boxes(graph: Any) -> dict[str, Box]:
+def _onnx_boxes(graph: Any, dtypes: Mapping[str, str]) -> dict[str, Box]:
     """Constants are left out: they would double the boxes and explain nothing."""
-    boxes = {value.name: Box("input", is_operator=False) for value in graph.input}
+    boxes = {
+        value.name: Box("input", (), False, dtypes.get(value.name, "")) for value in graph.input
+    }
     made_by = {name: name for name in boxes}
     for node in graph.node:
         if inputs := tuple(made_by[name] for name in node.input if name in made_by):
-            boxes[node.output[0]] = Box(node.op_type, inputs)
+            boxes[node.output[0]] = Box(node.op_type, inputs, note=dtypes.get(node.output[0], ""))
             made_by.update(dict.fromkeys(node.output, node.output[0]))
     outputs = tuple(made_by[value.name] for value in graph.output if value.name in made_by)
     return {**boxes, "": Box("output", outputs, is_operator=False)}
@@ -104,7 +163,14 @@ def _layers(boxes: dict[str, Box]) -> list[list[Stop]]:
     return rows[::-1]
 
 
-def _draw(axes: Axes, boxes: dict[str, Box], rows: list[list[Stop]], mark: Collection[str]) -> None:
+def _draw(
+    axes: Axes,
+    boxes: dict[str, Box],
+    rows: list[list[Stop]],
+    mark: Collection[str],
+    follow: str,
+    half_box: float,
+) -> None:
     axes.axis("off")
     at = [
         (stop, i - (len(row) - 1) / 2, y)
@@ -117,6 +183,8 @@ def _draw(axes: Axes, boxes: dict[str, Box], rows: list[list[Stop]], mark: Colle
             label, fill, edge = f"{style.CROSS} {label}", style.WRONG_TINT, style.WRONG
         elif not box.is_operator:
             fill, edge = style.MUTED_TINT, style.MUTED
+        if box.note:
+            label += f"\n{box.note}"
         frame = {"boxstyle": "round,pad=0.35", "fc": fill, "ec": edge}
         x, y = next((x, y) for stop, x, y in at if stop == Stop(name))
         axes.text(x, y, literal(label), ha="center", va="center", size=9, bbox=frame, zorder=4)
@@ -124,7 +192,10 @@ def _draw(axes: Axes, boxes: dict[str, Box], rows: list[list[Stop]], mark: Colle
             on_the_way = (Stop(source), Stop(source, name), Stop(name))
             places = [(x, y) for stop, x, y in at if stop in on_the_way]
             # Each place is entered from above and left from below, so no line crosses a box.
-            line = [(x, y + dy) for x, y in places for dy in (-_HALF_BOX, _HALF_BOX)][1:-1]
-            axes.plot(*zip(*line[:-1], strict=True), color=style.MUTED, lw=1)
-            head = {"arrowstyle": "-|>", "color": style.MUTED, "shrinkA": 0, "shrinkB": 0}
+            line = [(x, y + dy) for x, y in places for dy in (-half_box, half_box)][1:-1]
+            look: dict[str, Any] = {"color": style.MUTED, "lw": 1}
+            if follow and boxes[source].note == follow:
+                look = {"color": style.OTHERS[1][0], "lw": 2.5}
+            axes.plot(*zip(*line[:-1], strict=True), **look)
+            head = {"arrowstyle": "-|>", "shrinkA": 0, "shrinkB": 0, **look}
             axes.annotate("", line[-1], line[-2], arrowprops=head)

@@ -1,6 +1,7 @@
 """What every picture shares: the palette, the canvas and the line of text."""
 
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,8 @@ from kitlib.formatting import wrapped
 RIGHT, RIGHT_TINT = "#0072B2", "#DCEBF5"
 WRONG, WRONG_TINT = "#D55E00", "#FBE0CB"
 MUTED, MUTED_TINT = "#6B6B6B", "#EFEFEF"
+# For things that are told apart, and are neither right nor wrong. Each is also given a label.
+OTHERS = (("#0072B2", "#CFE4F2"), ("#009E73", "#C8EDE0"), ("#CC79A7", "#F3DAE8"))
 INK = "#1A1A1A"
 CROSS = "\N{BALLOT X}"
 DPI = 110
@@ -28,6 +31,12 @@ def canvas(width: float, height: float, title: str = "") -> Figure:
 def literal(text: str) -> str:
     """Text that matplotlib will not read as mathematics."""
     return text.replace("$", r"\$")
+
+
+def first_few(numbers: Sequence[int], most: int) -> str:
+    """For a caption: the numbers with commas between them, and dots for those past `most`."""
+    listed = ", ".join(map(str, numbers[:most]))
+    return f"{listed}, ..." if len(numbers) > most else listed
 
 
 @dataclass(frozen=True)

@@ -94,3 +94,26 @@ def test_a_long_caption_breaks_between_words(capsys):
 def test_a_table_of_nothing_is_refused():
     with pytest.raises(ValueError, match="no rows"):
         show.table({}, reference="wanted")
+
+
+def test_the_drawing_of_a_split_and_a_cat_says_what_each_side_gives():
+    caption = show.pieces([1, 2], [1, 0]).caption
+    assert caption == "The graph gives [1, 2, 0]. After the rule, it gives [0, 1, 2]."
+
+
+def test_the_drawing_of_a_storage_says_which_places_a_view_reads():
+    x = 100 + torch.arange(6).view(2, 3)
+    assert show.storage({"x.T[1:]": x.T[1:]}).caption.endswith("offset 1, reads [[1, 4], [2, 5]]")
+    with pytest.raises(ValueError, match="too long to draw"):
+        show.storage({"x": torch.ones(100)})
+
+
+def test_a_byte_that_is_not_zero_is_a_nan_as_a_mask():
+    assert show.lane(7).caption.endswith("Loaded as a mask, the byte 7 is the float NaN.")
+    assert "NaN" not in show.lane(0).caption
+
+
+def test_a_flow_chart_lists_its_paths():
+    picture = show.flow({"a call": [["in", "left: a note", "out"], ["in", "out"]]}, mark=["left"])
+    assert picture.caption == "a call:\n  in > left > out\n  in > out"
+    assert picture.png()

@@ -81,7 +81,23 @@ def _copy(lesson: Path, solutions: bool) -> NotebookNode:
     text = json.dumps([cell.source for cell in notebook.cells])
     edition = hashlib.sha256(text.encode()).hexdigest()[:12]
     notebook.metadata.kitlib = {"lesson": lesson.stem, "edition": edition}
+    if solutions:
+        return notebook
     for cell in notebook.cells:
-        if cell.cell_type == "code" and not solutions:
+        if cell.cell_type == "code":
             cell.update(source=without_solutions(cell.source), outputs=[], execution_count=None)
+        if "spoils" in cell.metadata:
+            _fold(cell)
     return notebook
+
+
+def _fold(cell: NotebookNode) -> None:
+    """Hide what would give away the exercise that the metadata names, until it is clicked on."""
+    if cell.cell_type == "code":
+        cell.metadata["jupyter"] = {"source_hidden": True}
+        return
+    heading, text = "", cell.source
+    if text.startswith("#"):  # it stays in sight, and in the table of contents
+        heading, _, text = text.partition("\n")
+    summary = f"<summary><b>Open this after {cell.metadata['spoils']}.</b></summary>"
+    cell.source = f"{heading}\n\n<details>{summary}\n\n{text.strip()}\n\n</details>".lstrip()
