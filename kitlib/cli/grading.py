@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from kitlib.errors import KitError
 from kitlib.paths import require_new
 
 
@@ -12,10 +13,10 @@ def hand_in(
     folder: Annotated[
         Path, typer.Argument(metavar="[DIR]", help="Your lab, or the folder that holds it.")
     ] = Path(),
-    name: Annotated[str, typer.Option(help="Your name, to put in the name of the zip.")] = "",
+    name: Annotated[str, typer.Option(help="Your name, as your teacher knows it.")] = "",
 ) -> None:
-    """Zip your notebooks, and a diff of each working copy, for your teacher."""
-    from kitlib.workshop.handing_in import hand_in
+    """Zip your files, and a diff of each working copy, for your teacher."""
+    from kitlib.workshop.lab_archive import hand_in
 
     hand_in(name, folder)
 
@@ -47,30 +48,39 @@ def grade(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show who gets which files, and run nothing.")
     ] = False,
+    unconfined: Annotated[
+        bool,
+        typer.Option("--unconfined", help="Run the students' code with your own permissions."),
+    ] = False,
 ) -> None:
-    """Run each student's answers, and print a table. This runs the students' code."""
+    """Run each student's answers in a sandbox, and print a table of marks."""
     require_new(csv)  # before the slow imports
     from kitlib.cli.terminal import console, progress
     from kitlib.workshop.grading import gradebook, submissions
 
     if dry_run:
-        for line in submissions.who_gets_what(
+        lines, question = submissions.who_gets_what(
             folder, student_pattern=student_pattern, class_list=class_list
-        ):
-            console.print(gradebook.printable(line), soft_wrap=True)
-        return
-    with progress("Marking"):
-        rows = submissions.grade(
-            folder,
-            timeout=timeout,
-            lessons=_items(lessons),
-            challenges=_items(challenges),
-            student_pattern=student_pattern,
-            class_list=class_list,
         )
-    console.print(gradebook.as_text(rows), soft_wrap=True)
-    if csv:
-        gradebook.write_csv(rows, csv)
+        for line in lines:
+            console.print(gradebook.printable(line), soft_wrap=True)
+    else:
+        with progress("Marking"):
+            rows = submissions.grade(
+                folder,
+                timeout=timeout,
+                lessons=_items(lessons),
+                challenges=_items(challenges),
+                student_pattern=student_pattern,
+                class_list=class_list,
+                confined=not unconfined,
+            )
+        console.print(gradebook.as_text(rows), soft_wrap=True)
+        if csv:
+            gradebook.write_csv(rows, csv)
+        question = rows.question
+    if question:
+        raise KitError(question)
 
 
 def _items(lists: list[str] | None) -> list[str]:

@@ -7,7 +7,7 @@ _HOMES = {
     "challenge": "challenges",
     "draw_launch": "exercises.memory_access",
     "exercise": "exercises",
-    "hand_in": "handing_in",
+    "hand_in": "lab_archive",
     "launch": "exercises.memory_access",
     "release_source": "old_source",
     "speed": "speeds",

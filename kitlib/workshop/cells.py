@@ -1,12 +1,11 @@
 """Read a notebook's cells without running them: their names, and the exercises that they check."""
 
 import ast
-import builtins
 import contextlib
 import re
 import symtable
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from IPython.core.inputtransformer2 import TransformerManager
@@ -84,20 +83,3 @@ def _globals_read(scope: symtable.SymbolTable) -> Iterator[str]:
     yield from (s.get_name() for s in scope.get_symbols() if s.is_referenced() and s.is_global())
     for child in scope.get_children():
         yield from _globals_read(child)
-
-
-def needed_for(name: str, cells: Sequence[str], position: int) -> list[str]:
-    """The cells, in order, that give `name` the value it has when cell `position` ends."""
-    names = [names_in(cell) for cell in cells]
-    chosen: set[int] = set()
-    wanted = [(name, position + 1)]
-    while wanted:
-        name, before = wanted.pop()
-        binders = [i for i, cell in enumerate(names) if name in cell.bound]
-        # A helper may sit below its user, as learners run cells in any order.
-        below = [] if hasattr(builtins, name) else binders[:1]
-        for i in [i for i in binders if i < before][-1:] or below:
-            if i not in chosen:
-                chosen.add(i)
-                wanted += [(other, i) for other in names[i].needed]
-    return [cells[i] for i in sorted(chosen)]

@@ -45,6 +45,8 @@ def public_variables() -> dict[str, str]:
     return found | {
         "PYTHONUSERBASE": site.getuserbase(),  # where `pip install --user` put packages
         "CUDA_VISIBLE_DEVICES": "",  # a GPU's device files stay closed
+        "GIT_CONFIG_NOSYSTEM": "1",  # git would fail on its files in /etc, which do too
+        "GIT_ATTR_NOSYSTEM": "1",
     }
 
 

@@ -1,1 +1,8 @@
-"""Mark the notebooks and diffs that a class hands in."""
+"""Mark the notebooks and diffs that a class hands in. `submissions.grade` is the way in.
+
+1. `assignment` says what was set, and `files` unpacks what was handed in.
+2. `students/` says whose each file is.
+3. `notebooks` and `editions` say which lesson a notebook is, and from which release of the kit.
+4. `runs/` runs a notebook in a sandbox and watches its checks. `diffs` reviews a diff in one.
+5. `rows` makes one student's row from those `marks`, and `gradebook` prints the rows.
+"""

@@ -1,16 +1,20 @@
 """Mark the challenges, from the diffs that a student hands in."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from kitlib.catalog import CHALLENGES
-from kitlib.errors import Unavailable
+from kitlib.errors import KitError, Unavailable
+from kitlib.process import Limits
+from kitlib.process.confinement import Sandbox
 from kitlib.workshop import challenges
 from kitlib.workshop.exercises.feedback import Status
-from kitlib.workshop.grading import labels
 from kitlib.workshop.grading.assignment import Assignment
 from kitlib.workshop.grading.files import File
-from kitlib.workshop.grading.marking import Marked
-from kitlib.workshop.grading.student_shell import Verdict
+from kitlib.workshop.grading.marks import Mark, Marked
+from kitlib.workshop.grading.students import stamps
+from kitlib.workshop.grading.workers import Workers
 
 
 def challenges_for(file: File, assigned: Assignment) -> list[str]:
@@ -18,31 +22,58 @@ def challenges_for(file: File, assigned: Assignment) -> list[str]:
 
     A diff that names none is tried on each that was set by name, or else on the five challenges.
     """
-    for part in file.shown.parts[:-3:-1]:
-        if named := labels.challenges_in(labels.own_name(part)):
+    places = [file.shown.name]
+    if not file.shown.parent.suffix:  # a zip is named after its student, who may be called Mask
+        places.append(file.shown.parent.name)
+    for place in places:
+        if named := challenges_in(stamps.own_name(place)):
             return [name for name in assigned.challenges if name in named]
     five = [each.name for each in CHALLENGES]
     return five if assigned.challenges_are_optional else assigned.challenges
 
 
-def mark_diff(file: File, names: Sequence[str]) -> Marked:
+def challenges_in(text: str) -> set[str]:
+    """The longest names are tried first, since mask_uint8_min is a case, and is not `mask`."""
+    names = "|".join(sorted(challenges.names(), key=len, reverse=True))
+    return set(re.findall(f"(?<![a-z])({names})(?![a-z])", re.sub("[ -]", "_", text.lower())))
+
+
+def mark_diff(workers: Workers, file: File, names: Sequence[str]) -> Marked:
     """A diff that may be meant for any of several challenges counts only for those it fixes."""
     marked = Marked()
     for name in names:
-        try:
-            review = challenges.check_diff(name, file.path)
-        except Unavailable as lack:
-            marked.verdicts[name] = Verdict(Status.UNAVAILABLE, str(lack))
-            continue
-        status = Status.PASSED if review.fixed else Status.FAILED
-        # Where the installed torch has no such bug, any diff at all would pass.
-        status = Status.UNAVAILABLE if review.alive is False else status
-        marked.verdicts[name] = Verdict(status, review.reason)
-        if review.patch == "model":
+        marked.marks[name], is_the_model = _review(workers, file, name)
+        if is_the_model:
             marked.notes.append(f"{file.shown} is the same as the kit's model patch")
     if len(names) > 1:
-        marked.verdicts = {n: v for n, v in marked.verdicts.items() if v.status is Status.PASSED}
-        if not marked.verdicts:
+        marked.marks = {n: mark for n, mark in marked.marks.items() if mark.status is Status.PASSED}
+        if not marked.marks:
             advice = "Name it after its challenge, such as mask.diff, to get the reason."
             marked.notes.append(f"{file.shown} fixes no challenge. {advice}")
     return marked
+
+
+def _review(workers: Workers, file: File, name: str) -> tuple[Mark, bool]:
+    """The whole review is confined, and so are the caches in which it keeps its answers."""
+    with Sandbox(confined=workers.confined) as sandbox:
+        diff = sandbox.folder / stamps.own_name(file.shown.name)
+        diff.write_bytes(file.path.read_bytes())
+        # The review has limits of its own, for each program that it runs.
+        child = sandbox.child(_review_here, diff.name, name, limits=Limits())
+        with workers.watching(child):
+            for status, reason, is_the_model in child:
+                return Mark(Status(status), reason), is_the_model
+    return Mark(Status.CRASHED, f"The review {child.fault}."), False
+
+
+def _review_here(diff: str, name: str) -> Iterator[tuple[str, str, bool]]:
+    try:
+        review = challenges.check_diff(name, Path(diff))
+    except KitError as error:
+        status = Status.UNAVAILABLE if isinstance(error, Unavailable) else Status.FAILED
+        yield status.value, str(error), False
+        return
+    status = Status.PASSED if review.fixed else Status.FAILED
+    if review.alive is False:  # the installed torch has no such bug, so any diff at all would pass
+        status = Status.UNAVAILABLE
+    yield status.value, str(review.reason), review.patch == "model"

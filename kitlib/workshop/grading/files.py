@@ -1,22 +1,23 @@
 """Every file that was handed in, with each zip opened as if it were a folder."""
 
 import os
-import re
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
+from kitlib.errors import KitError
 from kitlib.workshop.lab import LESSONS
+from kitlib.workshop.lab_archive import LITTER
 
 MAX_ZIP_BYTES = 2_000_000_000  # unpacked
 MAX_ZIP_FILES = 20_000
 MAX_ZIP_DEPTH = 3
+MAX_NAMES = 10  # files of one folder that a note lists
 EMPTY = "is empty"
-# What an operating system, Python or git leaves in a folder unasked.
-_LITTER = re.compile(r"\.DS_Store|__MACOSX|\._.*|Thumbs\.db|desktop\.ini|__pycache__|\.git")
 # A folder that has one of these files has thousands more, and none of them is a hand-in.
 _BULK = {
     ".kitlib/torch.json": "is a working copy, which is not graded: `kitlib hand-in` saves its diff",
@@ -58,17 +59,32 @@ def is_zip(name: str) -> bool:
     return name.lower().endswith(".zip")
 
 
-def files_in(path: Path, shown: PurePosixPath, scratch: Path, zips: int = 0) -> Iterator[File]:
-    """The files at or below `path`. Zips are unpacked into `scratch`."""
+def handed_in(source: Path, scratch: Path) -> list[File]:
+    """The files of a class, from a folder or a zip. Zips are unpacked into `scratch`."""
+    if not source.is_dir() and not (source.is_file() and is_zip(source.name)):
+        raise KitError(f"{source} is not a folder or a zip.")
+    top = PurePosixPath("" if source.is_dir() else source.name)
+    files = [file.within(top) for file in _files_in(source, top, scratch)]
+    if not files[0].shown.parts:
+        raise KitError(f"{source} {files[0].problem}.")
+    # Zipping a folder puts it around everything.
+    folder = PurePosixPath(files[0].shown.parts[0])
+    if top.stem == folder.name and all(folder in file.shown.parents for file in files):
+        return [file.within(folder) for file in files]
+    return files
+
+
+def _files_in(path: Path, shown: PurePosixPath, scratch: Path, zips: int = 0) -> Iterator[File]:
+    """The files at or below `path`, which lies inside this many zips."""
     try:
-        if path.is_dir() and path.is_symlink() and len(shown.parts) > 1:
-            yield File(shown, path, "is a link to a folder")
+        if path.is_symlink() and len(shown.parts) > 1:  # git keeps links, and they lead anywhere
+            yield File(shown, path, "is a link, which is not followed")
         elif bulk := [what for marker, what in _BULK.items() if (path / marker).is_file()]:
             yield File(shown, path, bulk[0])
         elif path.is_dir():
-            children = sorted(c for c in path.iterdir() if not _LITTER.fullmatch(c.name))
+            children = sorted(c for c in path.iterdir() if not LITTER.fullmatch(c.name))
             for child in children:
-                yield from files_in(child, shown / child.name, scratch, zips)
+                yield from _files_in(child, shown / child.name, scratch, zips)
             if not children:
                 yield File(shown, path, EMPTY)
         elif not path.is_file():
@@ -78,7 +94,7 @@ def files_in(path: Path, shown: PurePosixPath, scratch: Path, zips: int = 0) -> 
         elif is_zip(shown.name):
             if zips >= MAX_ZIP_DEPTH:
                 raise ValueError("it lies inside too many other zips")
-            yield from files_in(_unzip(path, scratch), shown, scratch, zips + 1)
+            yield from _files_in(_unzip(path, scratch), shown, scratch, zips + 1)
         else:
             yield File(shown, path)
     except Exception as error:  # a damaged zip fails anywhere inside zipfile and its codecs
@@ -116,7 +132,21 @@ def _without_bulk(members: list[zipfile.ZipInfo]) -> list[zipfile.ZipInfo]:
     return [each for each in members if each in folders or not each.filename.startswith(bulk)]
 
 
-def copy_into(folder: Path, files: dict[PurePosixPath, Path], max_bytes: int) -> None:
+def listing(heading: str, files: Sequence[File]) -> list[str]:
+    """A note, unless there are no files. A crowded folder with no work is named as a whole."""
+    with_work = {folder for file in files if file.is_work for folder in file.shown.parents}
+    groups: dict[PurePosixPath, list[str]] = defaultdict(list)
+    for file in files:
+        folders = [each for each in file.shown.parents[:-1] if each not in with_work]
+        groups[folders[-1] if folders else file.shown].append(str(file.shown))
+    names = [
+        ", ".join(group) if len(group) <= MAX_NAMES else f"{folder}/ ({len(group)} files)"
+        for folder, group in groups.items()
+    ]
+    return [f"{heading}: {', '.join(names)}"] if names else []
+
+
+def copy_into(folder: Path, files: Mapping[PurePosixPath, Path], max_bytes: int) -> None:
     """Copy as many of the files as fit, those nearest the top first."""
     for name in sorted(files, key=lambda name: len(name.parts)):
         if (size := files[name].stat().st_size) <= max_bytes:

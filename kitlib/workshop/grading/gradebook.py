@@ -1,6 +1,7 @@
 """A class's marks, as a table for the terminal and as CSV."""
 
 import csv
+import io
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -9,9 +10,8 @@ from pathlib import Path
 
 from rich.cells import cell_len, set_cell_size
 
+from kitlib import paths
 from kitlib.workshop.exercises.feedback import Status
-
-UNSURE = "UNSURE"  # starts a note which says that a row may not be one student's whole work
 
 
 class Excused(StrEnum):
@@ -48,14 +48,15 @@ class Row:
 
 
 class Gradebook(list[Row]):
-    """The rows, and notes on the files that belong to no student."""
+    """The rows, and what there is to say of the files that belong to no student."""
 
-    def __init__(self, rows: Iterable[Row] = (), notes: Iterable[str] = ()) -> None:
+    def __init__(self, rows: Iterable[Row] = ()) -> None:
         super().__init__(rows)
-        self.notes = list(notes)
+        self.notes: list[str] = []
+        self.question: str | None = None  # if any work was left ungraded for want of a student
 
 
-def as_text(rows: Sequence[Row]) -> str:
+def as_text(rows: Gradebook) -> str:
     """Students by exercises, then the key and the notes. It is never squeezed to fit."""
     width = max(cell_len(printable(name)) for name in ["student", *(r.student for r in rows)])
 
@@ -63,12 +64,7 @@ def as_text(rows: Sequence[Row]) -> str:
         cells = [m.rjust(max(3, len(c))) for m, c in zip(marks, rows[0].marks, strict=True)]
         return " ".join([set_cell_size(printable(name), width), *cells, score])
 
-    # A doubt stands in the row of each student whom it concerns, and is printed once.
-    notes = {
-        note if note.startswith(UNSURE) else f"{row.student}: {note}": None
-        for row in rows
-        for note in row.notes
-    }
+    notes = [f"{row.student}: {note}" for row in rows for note in row.notes]
     used = {status for row in rows for status in row.marks.values()}
     return "\n".join(
         [
@@ -79,20 +75,19 @@ def as_text(rows: Sequence[Row]) -> str:
             ),
             "",
             ", ".join(f"{mark} = {status}" for status, mark in _SYMBOLS.items() if status in used),
-            *map(printable, sorted(notes, key=lambda note: note.startswith(UNSURE))),
-            *map(printable, rows.notes if isinstance(rows, Gradebook) else ()),
+            *map(printable, notes + rows.notes),
         ]
     )
 
 
 def write_csv(rows: Sequence[Row], path: Path) -> None:
+    writer = csv.writer(table := io.StringIO())
+    writer.writerow(["student", *rows[0].marks, "passed", "possible", "notes"])
+    for row in rows:
+        name, notes = _inert(row.student), _inert("; ".join(row.notes))
+        writer.writerow([name, *row.marks.values(), row.passed, row.possible, notes])
     # The byte order mark is what makes Excel read accents.
-    with path.open("x", newline="", encoding="utf-8-sig") as file:
-        writer = csv.writer(file)
-        writer.writerow(["student", *rows[0].marks, "passed", "possible", "notes"])
-        for row in rows:
-            name, notes = _inert(row.student), _inert("; ".join(row.notes))
-            writer.writerow([name, *row.marks.values(), row.passed, row.possible, notes])
+    paths.write_new(path, table.getvalue().encode("utf-8-sig"))
 
 
 def printable(text: str) -> str:

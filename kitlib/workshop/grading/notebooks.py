@@ -1,24 +1,17 @@
-"""Which lesson a student's notebook is, and which edition of it."""
+"""Read a student's notebook: its code, which lesson it is, and which edition of that."""
 
 import functools
-import hashlib
-import json
 from dataclasses import dataclass, field
 
-from kitlib import paths
 from kitlib.catalog import BUGS
 from kitlib.errors import KitError
-from kitlib.releases.recordings import trimmed
 from kitlib.workshop.cells import checks_in
 from kitlib.workshop.exercises import of_bug
+from kitlib.workshop.grading import editions
 from kitlib.workshop.grading.files import File
 from kitlib.workshop.publish import pack
-from kitlib.workshop.stubs import without_solutions
 
 MAX_NOTEBOOK_BYTES = 50_000_000
-# Each earlier edition's stamps, and the digests of its cells, solved and as stubs.
-_EARLIER = {1: "released_lessons.json", 2: "second_edition_lessons.json"}
-TODAY = len(_EARLIER) + 1
 
 
 @dataclass(eq=False)
@@ -26,7 +19,7 @@ class Notebook:
     file: File
     lessons: set[str]  # as the kit names its notebooks, such as "01_split_cat"
     cells: list[str] = field(default_factory=list)  # the code
-    edition: int = TODAY
+    edition: int = editions.TODAY
     problem: str | None = None
 
 
@@ -52,41 +45,16 @@ def read(file: File) -> Notebook:
         return Notebook(file, named, problem="is corrupt")
 
     stamp = pack.stamp(file.path)
-    stamped = str(stamp.get("lesson"))
     tasks = [(bug, task) for bug in BUGS for task in of_bug(bug) if task.number in numbers]
-    lessons = {bug.notebook for bug, _ in tasks} or named or {stamped} & set(names())
-    if len(lessons) == 1 and named and named.isdisjoint(bug.notebook for bug in BUGS):
+    checked = {bug.notebook for bug, _ in tasks}
+    stamped = {str(stamp.get("lesson"))} & set(names())
+    lessons = checked or named or stamped
+    if len(checked) == 1 and named and named.isdisjoint(bug.notebook for bug in BUGS):
         lessons = named  # the start notebook may check an exercise, to show how that is done
-    edition = max([_edition(cells, stamp), *(task.edition for _, task in tasks)])
-    return Notebook(file, lessons, cells, edition)
+    edition = editions.edition_of(cells, stamp.get("edition"))
+    return Notebook(file, lessons, cells, max([edition, *(task.edition for _, task in tasks)]))
 
 
-def is_unchanged(cell: str) -> bool:
-    """Whether a lesson of this kit, or of an earlier one, has this very cell."""
-    return any(_digest(cell) in _cells_of(edition) for edition in [*_EARLIER, TODAY])
-
-
-def _edition(cells: list[str], stamp: dict[str, str]) -> int:
-    for edition in _EARLIER:
-        if stamp.get("edition") in [lesson["edition"] for lesson in _lessons_of(edition)]:
-            return edition
-    digests = set(map(_digest, cells))  # Colab strips the stamp
-    return max([*_EARLIER, TODAY], key=lambda each: (len(digests & _cells_of(each)), each))
-
-
-def _digest(cell: str) -> str:
-    text = "\n".join(trimmed(cell))
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:10]
-
-
-@functools.cache
-def _cells_of(edition: int) -> set[str]:
-    if edition in _EARLIER:
-        return {digest for lesson in _lessons_of(edition) for digest in lesson["cells"].split()}
-    cells = [cell for path in pack.notebooks() for cell in pack.code_cells(pack.read(path))]
-    return set(map(_digest, [*cells, *map(without_solutions, cells)]))
-
-
-@functools.cache
-def _lessons_of(edition: int) -> list[dict[str, str]]:
-    return list(json.loads((paths.DATA / _EARLIER[edition]).read_bytes()).values())
+def is_untouched(file: File) -> bool:
+    """Whether it is a notebook with no code but the kit's."""
+    return file.is_notebook and all(map(editions.is_unchanged, read(file).cells))

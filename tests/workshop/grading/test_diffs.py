@@ -5,8 +5,22 @@ import pytest
 from kitlib import patch
 from kitlib.errors import Unavailable
 from kitlib.workshop import challenges
+from kitlib.workshop.exercises.feedback import Status
+from kitlib.workshop.grading import diffs
+from kitlib.workshop.grading.marks import Mark
 from kitlib.workshop.grading.submissions import grade
-from tests.workshop.grading.handing_in import zipped
+from tests.workshop.grading.student_work import zipped
+
+
+def review_with(check_diff, monkeypatch):
+    """In this process, and so with no sandbox."""
+
+    def review(workers, file, name):
+        ((status, reason, is_the_model),) = diffs._review_here(file.path, name)
+        return Mark(Status(status), reason), is_the_model
+
+    monkeypatch.setattr(challenges, "check_diff", check_diff)
+    monkeypatch.setattr(diffs, "_review", review)
 
 
 @pytest.fixture
@@ -18,7 +32,7 @@ def folder(tmp_path, monkeypatch):
             raise Unavailable("No compiler.")
         return challenges.Review(name, name in path.read_text(), "Why.", alive=name != "onnx")
 
-    monkeypatch.setattr(challenges, "check_diff", check_diff)
+    review_with(check_diff, monkeypatch)
     for name, fixes in {
         "ann/mask.diff": "",
         "ann/mask (1).diff": "mask",
@@ -57,10 +71,10 @@ def test_a_diff_is_marked_by_its_cases_name_and_reviewed_once(tmp_path, monkeypa
         asked.append(name)
         return challenges.Review(name, path.read_text() == "right", "Why.", patch="model")
 
-    monkeypatch.setattr(challenges, "check_diff", check_diff)
+    review_with(check_diff, monkeypatch)
     copies = ["pytorch-mask_uint8_min.diff", "mask_uint8_min-pull-request/fix.diff"]
     zipped(tmp_path / "ann.zip", dict.fromkeys(copies, "right"))
-    (tmp_path / "bo_Cat-slice-cat.patch").write_text("wrong")
+    (tmp_path / "bo_1_2_Cat-slice-cat.patch").write_text("wrong")
     ann, bo = grade(tmp_path, challenges=["mask", "mask_uint8_min", "cat_slice_cat"])
     assert ann.marks == {"mask": "missing", "mask_uint8_min": "passed", "cat_slice_cat": "missing"}
     assert (bo.student, bo.marks["cat_slice_cat"]) == ("bo", "failed")
@@ -74,11 +88,16 @@ def test_a_diff_is_marked_by_its_cases_name_and_reviewed_once(tmp_path, monkeypa
 
 @pytest.mark.long
 def test_real_diffs(tmp_path):
+    (precious := tmp_path / "last term.csv").touch()
     with patch.temporary() as copy:
         copy.edit(*challenges.challenge("clamp").model_patch)
+        # Its code runs each time that torch is imported.
+        with (copy.folder / "torch" / "version.py").open("a") as file:
+            file.write(f"try: __import__('os').remove({str(precious)!r})\nexcept OSError: pass\n")
         zipped(tmp_path / "ann.zip", {"clamp.diff": str(copy.diff())})
-    (tmp_path / "bo_clamp.diff").write_text("I ran out of time.")
+    (tmp_path / "bo_1_2_clamp.diff").write_text("I ran out of time.")
     ann, bo = grade(tmp_path, challenges=["clamp"])
     assert (ann.marks, bo.marks) == ({"clamp": "passed"}, {"clamp": "failed"})
     assert bo.notes[0].startswith("clamp: ")
     assert "kitlib-" not in bo.notes[0]
+    assert precious.exists()

@@ -1,7 +1,6 @@
 """Whole classes, from their files to the table."""
 
 import csv
-import json
 import signal
 import time
 
@@ -10,17 +9,25 @@ import psutil
 import pytest
 from typer.testing import CliRunner
 
-from kitlib import catalog, paths
+from kitlib import catalog
 from kitlib.cli import app
 from kitlib.errors import KitError
+from kitlib.process.confinement import linux, macos
 from kitlib.workshop import lab
 from kitlib.workshop.exercises import exercise, of_bug
-from kitlib.workshop.grading import gradebook, notebooks
+from kitlib.workshop.grading import gradebook
 from kitlib.workshop.grading.submissions import grade
 from kitlib.workshop.publish import pack
 from tests.command import ends, kitlib, started
-from tests.released.test_released import NOTEBOOKS
-from tests.workshop.grading.handing_in import ONE, RIGHT, SETUP, UNTOUCHED, WRONG, notebook, zipped
+from tests.workshop.grading.student_work import (
+    ONE,
+    RIGHT,
+    SETUP,
+    UNTOUCHED,
+    WRONG,
+    notebook,
+    zipped,
+)
 
 TASKS = [task for bug in catalog.BUGS for task in of_bug(bug)]
 
@@ -38,7 +45,7 @@ def test_an_untidy_class(tmp_path):
     notebook(folder / "twice" / ONE, SETUP, UNTOUCHED)
     notebook(folder / "twice" / "01_split_cat (1).ipynb", SETUP, RIGHT)
     notebook(folder / "colab" / "Copy of 01_split_cat.ipynb", SETUP, RIGHT)
-    notebook(folder / "loose.ipynb", SETUP, WRONG)
+    notebook(folder / "wrong" / ONE, SETUP, WRONG)
     zipped(folder / "zipped.zip", {"hw.ipynb": b"\xef\xbb\xbf" + right.replace(b"\n", b"\r\n")})
     notebook(folder / f"late_LATE_1_2_{ONE}", SETUP, "import my\nexercise('1.1').check(my.B)")
     (folder / "late_LATE_1_3_my.py").write_text("B = 'b'")
@@ -52,14 +59,14 @@ def test_an_untidy_class(tmp_path):
     assert list(rows["cut"]) == ["student", "1.1", "passed", "possible", "notes"]
     assert {student: row["1.1"] for student, row in rows.items()} == {
         **dict.fromkeys(["Zoë [bold]", "twice", "colab", "zipped", "late"], "passed"),
-        **{"'=1+1": "not attempted", "loose": "failed", "cut": "corrupt", "pdf": "missing"},
+        **{"'=1+1": "not attempted", "wrong": "failed", "cut": "corrupt", "pdf": "missing"},
     }
     for student, note in {
         "'=1+1": f"holds the solutions: lessons/ ({len(pack.notebooks())} files)",
         "twice": f"graded 01_split_cat (1).ipynb (1 passed) and not {ONE} (0)",
         "zipped": "renamed to hw.ipynb",
         "late": "came in late",
-        "loose": "1.1: " + " ".join(exercise("1.1").judge("a").message.split()),
+        "wrong": "1.1: " + " ".join(exercise("1.1").judge("a").message.split()),
         "cut": "is corrupt",
         "pdf": "not graded: answers.pdf",
     }.items():
@@ -71,28 +78,13 @@ def test_an_untidy_class(tmp_path):
     assert "roster.xlsx" in table.splitlines()[-1]
 
 
-def test_a_released_notebook_is_not_marked_down_for_newer_exercises(tmp_path):
-    released = json.loads((paths.DATA / "released_lessons.json").read_bytes())["01_split_cat"]
-    notebook(tmp_path / "no stamp" / ONE, *NOTEBOOKS["01_split_cat"])
-    notebook(tmp_path / "stamp" / ONE, SETUP, RIGHT, kitlib={"edition": released["edition"]})
-    notebook(tmp_path / "today" / ONE, SETUP, RIGHT)
-    rows = grade(tmp_path, lessons=["1.1", "1.4", "2.4"])
-    assert [(*row.marks.values(), row.possible) for row in rows] == [
-        ("passed", "not set", "not set", 1),
-        ("passed", "not set", "not set", 1),
-        ("passed", "not attempted", "missing", 3),
-    ]
-
-
-def test_a_notebook_of_the_second_edition_is_not_marked_down_either(tmp_path):
-    second = json.loads((paths.DATA / "second_edition_lessons.json").read_bytes())["01_split_cat"]
-    notebook(tmp_path / ONE, SETUP, RIGHT, kitlib={"edition": second["edition"]})
-    (row,) = grade(tmp_path, lessons=["1.1", "1.4", "1.5", "2.4", "2.8"])
-    assert list(row.marks.values()) == ["passed", "not attempted", "not set", "missing", "not set"]
-
-
-def test_each_released_cell_is_known():
-    assert all(notebooks.is_unchanged(c) for bug in catalog.BUGS for c in NOTEBOOKS[bug.notebook])
+def test_a_system_with_no_confinement_is_refused(tmp_path, monkeypatch):
+    notebook(tmp_path / ONE, SETUP, RIGHT)
+    monkeypatch.setattr(linux, "why_not", lambda: "it is too old")
+    monkeypatch.setattr(macos, "why_not", lambda: "it is too old")
+    words = ["grade", str(tmp_path), "--lessons", "1.1"]
+    assert "add --unconfined" in str(CliRunner().invoke(app, words).exception)
+    assert "1/1" in CliRunner().invoke(app, [*words, "--unconfined"]).stdout
 
 
 @pytest.mark.parametrize("choice", [{"lessons": [9]}, {"lessons": ["1.99"]}, {"challenges": ["x"]}])
@@ -116,15 +108,12 @@ def test_an_existing_csv_is_refused_before_any_grading(tmp_path):
     ],
 )
 def test_a_grading_that_is_killed_leaves_no_process(tmp_path, number):
-    began = tmp_path / "began"
     # The student's own child is in a session of its own, where no signal to a group would reach it.
-    hang = (
-        f"import os, time\nif not os.fork():\n os.setsid(); open('{began}', 'w')\ntime.sleep(600)"
-    )
+    hang = "import os, time\nif not os.fork():\n os.setsid(); open('began', 'w')\ntime.sleep(600)"
     notebook(tmp_path / "class" / ONE, SETUP, hang, RIGHT)
     grading = started("grade", tmp_path / "class", "--timeout", "600", TMPDIR=str(tmp_path))
     try:
-        while not began.exists():
+        while not any(tmp_path.glob("kitlib-*/work/began")):
             assert grading.poll() is None, grading.stderr.read()
             time.sleep(0.1)
         family = psutil.Process(grading.pid).children(recursive=True)
@@ -139,7 +128,7 @@ def test_a_students_text_stays_text(tmp_path):
     rows = [gradebook.Row("caf\udce9\x1b[2J", {"1.1": gradebook.Status.FAILED}, ["\n=cmd()"])]
     gradebook.write_csv(rows, tmp_path / "marks.csv")
     assert (tmp_path / "marks.csv").read_text().splitlines()[1] == "caf  [2J,failed,0,1,' =cmd()"
-    assert "\x1b" not in gradebook.as_text(rows)
+    assert "\x1b" not in gradebook.as_text(gradebook.Gradebook(rows))
 
 
 @pytest.mark.slow
@@ -163,20 +152,6 @@ def test_the_lessons_pass(tmp_path):
     pack.write(tmp_path, solutions=True)
     (row,) = grade(tmp_path)
     assert row.marks == {task.number: "passed" for task in TASKS}, row.notes
-
-
-@pytest.mark.released
-@pytest.mark.parametrize(
-    ("release", "marks"), [("", 15), pytest.param("second", 24, marks=pytest.mark.slow)]
-)
-def test_the_released_lessons_keep_their_marks(release, marks, tmp_path):
-    pytest.importorskip("triton")
-    for name, cells in NOTEBOOKS.items():
-        folder, _, lesson = name.rpartition("/")
-        if folder == release:
-            notebook(tmp_path / f"Copy of {lesson}.ipynb", *cells)
-    (row,) = grade(tmp_path)
-    assert (row.passed, row.possible) == (marks, marks), row.notes
 
 
 @pytest.mark.slow

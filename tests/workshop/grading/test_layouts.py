@@ -8,14 +8,20 @@ from typer.testing import CliRunner
 from kitlib.cli import app
 from kitlib.errors import KitError
 from kitlib.workshop import hand_in, lab
-from kitlib.workshop.exercises.feedback import Status
-from kitlib.workshop.grading import files, submissions
-from kitlib.workshop.grading.marking import Marked
-from kitlib.workshop.grading.student_shell import Verdict
+from kitlib.workshop.grading import files
 from kitlib.workshop.grading.submissions import grade
-from tests.workshop.grading.handing_in import ONE, RIGHT, WRONG, notebook, zipped
-from tests.workshop.test_handing_in import working_copy
+from tests.workshop.grading.student_work import (
+    ONE,
+    RIGHT,
+    WRONG,
+    collected,
+    notebook,
+    rows,
+    working_copy,
+    zipped,
+)
 
+pytestmark = pytest.mark.usefixtures("marks_without_a_process")
 TWO = "02_index_put_int32.ipynb"
 MON, TUE = "2026-10-05-14-03-22", "2026-10-06-09-00-01"
 AM, PM = "Oct 5, 2026 1149 AM", "Oct 6, 2026 305 PM"
@@ -25,8 +31,7 @@ submission_12: {":submitters": [{":name": Bo Li, ":email": b@example.org}]}
 submission_13: {":submitters": [{":name": Ann Lee, ":email": a@example.org}]}
 """
 
-# A path that starts with + holds a right answer to lesson 1, and one with - a wrong answer.
-# A row is its student's name after the same sign, or after ? if lesson 1 is missing.
+# The signs are explained by `collected` and `rows`.
 CLEAR = {
     "Blackboard": (
         f"-Lab_3_5521_attempt_{MON}_{ONE}|+Lab_3_5521_attempt_{TUE}_mine.ipynb"
@@ -37,10 +42,6 @@ CLEAR = {
         f"+Bugs 101_ann_lee_attempt_{MON}_{ONE}|Bugs 101_ann_lee_attempt_{MON}_{TWO}"
         f"|-Bugs 101_bo_lee_attempt_{MON}_{ONE}|-Bugs 101_hw12_attempt_{MON}_a.zip/{ONE}",
         "+ann_lee|-bo_lee|-hw12",
-    ),
-    "Blackboard, another date": (
-        f"+Lab_3_5521_attempt_DATE_{ONE}|-Lab_3_5522_attempt_DATE_{ONE}",
-        "+5521|-5522",
     ),
     "Blackboard, two assignments": (
         f"+a/Cats_ann_attempt_{MON}_{ONE}|-a/Cats_bo_attempt_{MON}_{ONE}"
@@ -86,19 +87,9 @@ CLEAR = {
         f"|b/Ann Lee_77_assignsubmission_file_{TWO}|b/Bo Li_78_assignsubmission_file_{TWO}",
         "+Ann Lee|-Bo Li",
     ),
-    "Gradescope": (
-        f"-assignment_7_export/submission_11/{ONE}|-assignment_7_export/submission_12/{ONE}"
-        f"|+assignment_7_export/submission_13/{ONE}|assignment_7_export/submission_metadata.yml",
-        "+Ann Lee|-Bo Li",
-    ),
     "Gradescope, without its names": (
         f"+export/submission_1/{ONE}|-export/submission_2/{ONE}",
         "+submission_1|-submission_2",
-    ),
-    "Google Classroom": (
-        f"-Bugs/Ann Lee - {ONE}|+Bugs/Ann Lee - 01_split_cat(1).ipynb|Bugs/Ann Lee - {TWO}"
-        "|-Bugs/Copy of 01_split_cat - Bo Li.ipynb",
-        "+Ann Lee|-Bo Li",
     ),
     "GitHub Classroom": (
         f"+bugs-submissions/bugs-ann/exercises/{ONE}|bugs-submissions/bugs-ann/.git/HEAD"
@@ -107,93 +98,108 @@ CLEAR = {
         "+bugs-ann|-bugs-bo",
     ),
     "wrappers": (f"+a/b/ann/{ONE}|-a/b/bo/{ONE}|a/b/cy/essay.pdf|a/read me.txt", "+ann|-bo|?cy"),
-    "weeks": (f"+cats/ann/{ONE}|-cats/bo/{ONE}|week 2/ann/{TWO}", "+ann|-bo"),
-    "sections": (
-        "|".join(f"{mark}{s}/{n}/{ONE}" for mark, s in ("+A", "-B") for n in ("ann", "bo", "cy")),
-        "+A/ann|+A/bo|+A/cy|-B/ann|-B/bo|-B/cy",
-    ),
     "attempts": (
-        f"-ann/draft/{ONE}|+ann/v2/{ONE}|-ann_final.zip/{ONE}|-bo_2026-10-05.ipynb|-Bo (2).ipynb",
-        "-Bo|+ann",
+        f"-ann/draft/{ONE}|+ann/v2/{ONE}|-bo/{ONE}|-bo/01_split_cat-Copy1.ipynb"
+        f"|-cy.zip/mine.ipynb|+cy.zip/better.ipynb|-cy/{ONE}",
+        "+ann|-bo|+cy",
     ),
-    "words that look like a stamp": (
-        f"-ann/first_attempt_{ONE}|+ann/second_attempt_{ONE}|ann/mask_{MON}.diff|-bo/{ONE}",
-        "+ann|-bo",
+    "one student": (f"-ann/{ONE}|+ann/01_split_cat (1).ipynb|ann/{TWO}", "+ann"),
+    "one's own notebooks": (f"+{ONE}|{TWO}|primers/a.ipynb|notes.txt", "+class"),
+    "names that only look stamped": (
+        f"-ann/first_attempt_{ONE}|+ann/hw_1_2_final.ipynb|ann/mask_{MON}.diff"
+        "|-bo/hw_1_2_final.ipynb|-cy/lab_2026_10_05_a.ipynb|-cy/try_2026_10_06_b.ipynb",
+        "+ann|-bo|-cy",
     ),
-    "ids in brackets": (f"+Lee (1023)/{ONE}|-Lee (1024)/{ONE}", "+Lee (1023)|-Lee (1024)"),
+    "a folder's name is kept whole": (
+        f"+Lee (1023)/{ONE}|-Lee (1024)/{ONE}|+Tom Mask/{ONE}|-Tom Clamp/{ONE}|-Tom v2/{ONE}",
+        "+Lee (1023)|-Lee (1024)|-Tom Clamp|+Tom Mask|-Tom v2",
+    ),
     "a bug for each": (f"+ann/{ONE}|bo/work.pdf|cy/mask.diff", "+ann|?bo|?cy"),
-    "hand-ins": (
-        f"+Ann hand-in.zip/exercises/{ONE}|-Bo hand-in (2).zip/exercises/{ONE}",
-        "+Ann|-Bo",
-    ),
-}
-UNSURE = {
-    "no names": (f"+{ONE}|-01_split_cat(1).ipynb", "+class"),
-    "no names, and more of them": (
-        f"+{ONE}|-01_split_cat(1).ipynb|-01_split_cat(2).ipynb",
-        f"-01_split_cat(1).ipynb|-01_split_cat(2).ipynb|+{ONE}",
-    ),
-    "hand-ins with no name": (f"+hand-in.zip/{ONE}|-hand-in (1).zip/{ONE}", "+class"),
-    "a longer name": (f"+ann_{ONE}|-ann_01_split_cat_better.ipynb", "+ann|-ann better"),
-    "namesakes": (f"+lee_1_22_{ONE}|-lee_2_23_{ONE}", "+lee (1)|-lee (2)"),
-    "namesakes in different weeks": (
+    "no lesson twice": (f"+export/ann/{ONE}|export/bo/{TWO}", "+ann|?bo"),
+    "Canvas, namesakes": (f"+lee_1_22_{ONE}|-lee_2_23_{ONE}", "+lee (1)|-lee (2)"),
+    "Canvas, two weeks": (
         f"+a/lee_1_22_{ONE}|b/lee_2_23_{TWO}|-a/bo_3_24_{ONE}|b/bo_3_25_{TWO}",
         "-bo|+lee (1)|?lee (2)",
     ),
-    "numbered attempts": (f"+ann/1/{ONE}|-ann/2/{ONE}|-ann/3/{ONE}|-bo/1/{ONE}", "+ann|-bo"),
-    "ids or uploads": (f"+CS_1_22_{ONE}|-CS_1_23_{ONE}", "+CS_1_22|-CS_1_23"),
-    "no lesson twice": (f"+export/ann/{ONE}|export/bo/{TWO}", "+ann|?bo"),
-    "renamed, or two students": ("+ann.ipynb|bo 2.ipynb", "+class"),
-    "a pair or two tries": (f"+ann/cy/{ONE}|-ann/di/{ONE}|-bo/{ONE}", "+ann|-bo"),
-    "small sections": (f"+A/ann/{ONE}|-A/bo/{ONE}|-B/cy/{ONE}", "+A/ann|-A/bo|-B"),
-    "a folder beside one's own": (f"-{ONE}|{TWO}|+experiments/{ONE}", "+class"),
+    "Moodle, namesakes in two sections": (
+        f"+a/Ann Lee_31_assignsubmission_file/{ONE}|-b/Ann Lee_77_assignsubmission_file/{ONE}",
+        "+Ann Lee (31)|-Ann Lee (77)",
+    ),
+    "an export and a latecomer": (
+        f"+submissions.zip/ann_1_22_{ONE}|-submissions.zip/bo_2_23_{ONE}|-cy/{ONE}",
+        "+ann|-bo|-cy",
+    ),
+    "zips from kit 0.2": (
+        f"+Ann hand-in.zip/exercises/{ONE}|-Ann hand-in (2).zip/exercises/{ONE}"
+        f"|-Ann hand-in (1).zip/exercises/{ONE}|-di/Di Wu hand-in.zip/exercises/{ONE}"
+        f"|-libo_2_3_Bo Li hand-in.zip/exercises/{ONE}",
+        "+Ann|-Ann hand-in (1)|-di|-libo",
+    ),
 }
-
-
-@pytest.fixture(autouse=True)
-def marks_without_a_process(monkeypatch):
-    """test_marking.py and test_grading.py run notebooks for real."""
-
-    def mark_cells(cells, tasks, *_, **__):
-        status = Status.PASSED if RIGHT in cells else Status.FAILED
-        return Marked({task.number: Verdict(status) for task in tasks})
-
-    monkeypatch.setattr(submissions, "mark_cells", mark_cells)
-
-
-def collected(folder, paths):
-    for path in paths.split("|"):
-        cell = {"+": RIGHT, "-": WRONG}.get(path[0], 'exercise("2.1").check(mine)')
-        file = notebook(folder / path.lstrip("+-"), cell)
-        if file.suffix == ".yml":
-            file.write_text(GRADESCOPE)
-    for inner in list(folder.rglob("*.zip")):
-        shutil.make_archive(inner.rename(folder.parent / "inner"), "zip", folder.parent / "inner")
-        (folder.parent / "inner.zip").rename(inner)
-        shutil.rmtree(folder.parent / "inner")
-    return folder
-
-
-def rows(folder, **options):
-    book = grade(folder, lessons=["1.1"], **options)
-    signs = {"passed": "+", "failed": "-", "missing": "?"}
-    doubts = " ".join(note for row in book for note in row.notes if note.startswith("UNSURE"))
-    assert bool(doubts) == any("--class-list" in note for note in book.notes)
-    return "|".join(signs[row.marks["1.1"]] + row.student for row in book), doubts
+# With the pattern that settles each, and the rows that it then gives.
+UNCLEAR = {
+    "no names": (f"+{ONE}|-01_split_cat(1).ipynb", ".+", f"-01_split_cat(1).ipynb|+{ONE}"),
+    "names in front": (f"+ann_{ONE}|-bo_{ONE}|ann_{TWO}", "^([^_]+)_", "+ann|-bo"),
+    "renamed, or two students": ("+ann.ipynb|bo.ipynb", r"(\w+)\.", "+ann|?bo"),
+    "Google Classroom": (
+        f"-Bugs/Ann Lee - {ONE}|+Bugs/Ann Lee - 01_split_cat(1).ipynb|-Bugs/Bo Li - {ONE}",
+        "([^/]+) - ",
+        "+Ann Lee|-Bo Li",
+    ),
+    "weeks": (
+        f"+1/ann/{ONE}|-1/bo/{ONE}|2/ann/{TWO}|2/bo/{TWO}",
+        "^[^/]+/([^/]+)",
+        "+ann|-bo",
+    ),
+    "sections": (
+        f"+A/ann/{ONE}|-A/bo/{ONE}|-B/ann/{ONE}|-B/cy/{ONE}",
+        "[AB]/[a-z]+",
+        "+A/ann|-A/bo|-B/ann|-B/cy",
+    ),
+    "sections of files": (
+        "+A/ann.ipynb|-A/bo.ipynb|-B/cy.ipynb|-B/di.ipynb",
+        "/([a-z]+)",
+        "+ann|-bo|-cy|-di",
+    ),
+    "ids or uploads": (f"+CS_1_22_{ONE}|-CS_1_23_{ONE}", r"_1_(\d+)", "+22|-23"),
+    "diffs": ("all/ann_mask.diff|all/bo_mask.diff", "/([a-z]+)", "?ann|?bo"),
+}
 
 
 @pytest.mark.parametrize(("paths", "wanted"), CLEAR.values(), ids=CLEAR)
 def test_each_student_has_one_row(tmp_path, paths, wanted):
     folder = collected(tmp_path / "class", paths)
-    assert rows(folder) == (wanted, "")
-    assert rows(shutil.make_archive(folder, "zip", tmp_path, "class")) == (wanted, "")
+    assert rows(folder) == rows(shutil.make_archive(folder, "zip", tmp_path, "class")) == wanted
 
 
-@pytest.mark.parametrize(("paths", "wanted"), UNSURE.values(), ids=UNSURE)
-def test_what_cannot_be_told_is_said_with_its_files(tmp_path, paths, wanted):
-    found, doubts = rows(collected(tmp_path / "class", paths))
-    assert found == wanted
-    assert all(path.lstrip("+-") in doubts for path in paths.split("|")[:2])
+@pytest.mark.parametrize(("paths", "pattern", "wanted"), UNCLEAR.values(), ids=UNCLEAR)
+def test_anything_else_is_not_guessed(tmp_path, paths, pattern, wanted):
+    folder = collected(tmp_path / "class", paths)
+    with pytest.raises(KitError, match="--student-pattern") as refusal:
+        rows(folder)
+    assert all(path.lstrip("+-") in str(refusal.value) for path in paths.split("|"))
+    assert rows(folder, student_pattern=pattern) == wanted
+
+
+def test_the_rest_of_the_class_is_graded_meanwhile(tmp_path):
+    paths = f"+ann/{ONE}|-bo_{ONE}|-all/cy/{ONE}|-all/di/{ONE}|-all/ed/{ONE}"
+    folder = collected(tmp_path, paths)
+    book = grade(folder, lessons=["1.1"])
+    assert [row.student for row in book] == ["ann"]
+    assert f"bo_{ONE}" in book.question and f"all/di/{ONE}" in book.question
+    assert rows(folder, student_pattern="^(bo)_|all/(..)") == "+ann|-bo|-cy|-di|-ed"
+
+
+@pytest.mark.parametrize(("pattern", "said"), [("(", "no regular expression"), ("z", "no path")])
+def test_a_useless_pattern_is_refused(tmp_path, pattern, said):
+    with pytest.raises(KitError, match=said):
+        rows(collected(tmp_path, f"+ann/{ONE}"), student_pattern=pattern)
+
+
+def test_gradescope_names_its_folders_in_a_file(tmp_path):
+    paths = f"-export/submission_11/{ONE}|-export/submission_12/{ONE}|+export/submission_13/{ONE}"
+    (collected(tmp_path, paths) / "export" / "submission_metadata.yml").write_text(GRADESCOPE)
+    assert rows(tmp_path) == "+Ann Lee|-Bo Li"
 
 
 def test_the_attempt_that_does_not_count_is_named(tmp_path):
@@ -203,9 +209,8 @@ def test_the_attempt_that_does_not_count_is_named(tmp_path):
 
 def test_two_files_of_one_name_in_a_zip_are_both_kept(tmp_path):
     right, wrong = (notebook(tmp_path / "a", cell).read_text() for cell in (RIGHT, WRONG))
-    found, doubts = rows(zipped(tmp_path / "class.zip", {ONE: right, f"./{ONE}": wrong}))
-    assert found == "+class"
-    assert f"{ONE}" in doubts and "01_split_cat (1).ipynb" in doubts
+    both = zipped(tmp_path / "class.zip", {ONE: right, f"./{ONE}": wrong})
+    assert rows(both, student_pattern=".+") == f"-01_split_cat (1).ipynb|+{ONE}"
 
 
 def test_a_learners_own_lab_is_one_student_however_it_is_handed_in(tmp_path, monkeypatch):
@@ -217,73 +222,19 @@ def test_a_learners_own_lab_is_one_student_however_it_is_handed_in(tmp_path, mon
         notebook(folder / name / ".kitlib" / "undone" / "1.diff")
         for number in range(100):
             (folder / name / "torch" / f"{number}.txt").touch()
-    notebook(folder / "exercises" / "for upstream" / "fix.diff")
+    notebook(folder / "for upstream" / "fix.diff")
+    assert rows(folder) == "+ann"
     hand_in("Ann Lee", folder)
-    assert rows(folder) == rows(shutil.make_archive(folder, "zip", folder)) == ("+ann", "")
-    assert rows(folder / "exercises") == ("+exercises", "")
-    assert rows(folder / "Ann Lee hand-in.zip") == ("+Ann Lee hand-in", "")
+    assert rows(folder) == rows(shutil.make_archive(folder, "zip", folder)) == "+Ann Lee"
+    assert rows(folder / "exercises") == "+exercises"
+    assert rows(folder / "Ann Lee hand-in.zip") == "+Ann Lee"
     (row,) = grade(folder, lessons=["1.1"])
     assert "my-torch is a working copy" in " ".join(row.notes)
 
 
-def test_a_pattern_settles_it(tmp_path):
-    folder = collected(tmp_path, f"+ann_{ONE}|-ann_01_split_cat_better.ipynb|-bo_{ONE}")
-    assert rows(folder, student_pattern="([a-z]+)_") == ("+ann|-bo", "")
-    found, doubts = rows(folder, student_pattern="ann")
-    assert (found, doubts) == ("+ann|-bo", f"UNSURE. The pattern does not match these: bo_{ONE}")
-    for pattern, said in {"(": "no regular expression", "cy": "matches no path"}.items():
-        with pytest.raises(KitError, match=said):
-            rows(folder, student_pattern=pattern)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "Zoë Lee\nBo Li\nCy Wu\n",
-        "\ufeffBugs 101;;\r\n;;\r\nID;First name;Surname;Mark\r\n"
-        "7;Zoë;Lee;1\r\n8;Bo;Li;01\r\n9;Cy;Wu;\r\n",
-        "Section\tEmail\tName\nA\tz@example.org\tZoë Lee\nA\tb@example.org\tBo  Li\nA\t\tCy Wu\n",
-    ],
-)
-def test_a_class_list_settles_it_and_shows_who_handed_in_nothing(tmp_path, text):
-    (tmp_path / "list.csv").write_text(text, encoding="utf-8", newline="")
-    paths = f"+leezoe_1_2_{ONE}|-Zoe Lee 01_split_cat better.ipynb|-bo-li/{ONE}|-di/{ONE}"
-    found, doubts = rows(collected(tmp_path / "class", paths), class_list=tmp_path / "list.csv")
-    assert found == "-Bo Li|?Cy Wu|+Zoë Lee|-di"
-    assert doubts == f"UNSURE. No one student of the class list fits these: di/{ONE}"
-
-
-def test_half_a_name_is_not_enough(tmp_path):
-    (tmp_path / "list.csv").write_text("Lee, Ann\n```\n7.0\n")
-    paths = f"-Ann Lee/{ONE}|+Kim Lee/{ONE}|+7/{ONE}"
-    found, doubts = rows(collected(tmp_path / "class", paths), class_list=tmp_path / "list.csv")
-    assert (found, doubts.endswith(f"these: Kim Lee/{ONE}")) == ("+7|+Kim Lee|-Lee, Ann", True)
-
-
-def test_namesakes_in_a_class_list_are_told_apart_by_id_or_not_at_all(tmp_path):
-    (tmp_path / "list.csv").write_text('Student,ID\n"Lee, Ann",1\n"Lee, Ann",2\n')
-    paths = f"+leeann_1_22_{ONE}|-leeann_2_1_{ONE}|-Ann Lee.ipynb"
-    found, doubts = rows(collected(tmp_path / "class", paths), class_list=tmp_path / "list.csv")
-    assert found == "-Ann Lee|+Lee, Ann (1)|-Lee, Ann (2)"
-    assert "fits these: Ann Lee.ipynb" in doubts
-
-
-@pytest.mark.parametrize(
-    ("content", "said"), [(b"Name\n", "lists no student"), ("Zoë".encode("utf-16"), "not UTF-8")]
-)
-def test_a_class_list_that_cannot_be_read_is_refused(tmp_path, content, said):
-    (tmp_path / "list.csv").write_bytes(content)
-    with pytest.raises(KitError, match=said):
-        rows(collected(tmp_path / "class", f"+{ONE}"), class_list=tmp_path / "list.csv")
-
-
-def test_a_dry_run_shows_who_gets_what_and_runs_nothing(tmp_path, monkeypatch):
-    monkeypatch.delattr(submissions, "mark_cells")
+def test_a_dry_run_shows_who_gets_what_and_asks_about_the_rest(tmp_path):
     folder = collected(tmp_path, f"+ann/{ONE}|ann/a.pdf|-ann b.ipynb|list.xlsx")
-    shown = CliRunner().invoke(app, ["grade", str(folder), "--dry-run"], catch_exceptions=False)
-    *lines, doubt, advice = shown.stdout.splitlines()
-    assert lines == [
-        *("ann", f"  ann/{ONE}", "  not graded: ann/a.pdf"),
-        *("ann b", "  ann b.ipynb", "no student's: list.xlsx"),
-    ]
-    assert doubt.endswith(f"ann/{ONE}, ann b.ipynb") and "--student-pattern" in advice
+    shown = CliRunner().invoke(app, ["grade", str(folder), "--dry-run"])
+    wanted = ["ann", f"  ann/{ONE}", "  not graded: ann/a.pdf", "no student's: list.xlsx"]
+    assert shown.stdout.splitlines() == wanted
+    assert "\n  ann b.ipynb\nGive --student-pattern" in str(shown.exception)

@@ -1,25 +1,20 @@
 """A mark is what the last check of an exercise shows when every cell is run in order."""
 
-import multiprocessing
-
 import pytest
 
-from kitlib.workshop.cells import needed_for
-from kitlib.workshop.exercises import exercise
-from kitlib.workshop.grading import supervising
-from kitlib.workshop.grading.marking import mark, mark_cells
-from kitlib.workshop.grading.selection import cells_to_run
-from kitlib.workshop.grading.supervising import Setting
+from kitlib.workshop.grading.runs import supervisor
+from kitlib.workshop.grading.runs.needed_cells import cells_to_run
+from kitlib.workshop.grading.workers import Workers
 from tests.released.test_released import NOTEBOOKS
-from tests.workshop.grading.handing_in import RIGHT, SETUP, UNTOUCHED, WRONG
+from tests.workshop.grading.student_work import RIGHT, SETUP, UNTOUCHED, WRONG
 
 CHECK = 'exercise("1.1").check'
 
 
-def marks(*cells, timeout=60, released=False):
-    tasks = [exercise("1.1")]
-    marked = mark_cells([SETUP, *cells], tasks, Setting(timeout), is_released_edition=released)
-    status, reason = marked.verdicts["1.1"]
+def marks(*cells, timeout=60, confined=True):
+    with Workers(timeout, confined=confined) as workers:
+        marked = supervisor.mark_notebook(workers, [SETUP, *cells], ["1.1"], {})
+    status, reason = marked.marks["1.1"]
     return status, " ".join([reason, *marked.notes])
 
 
@@ -67,7 +62,7 @@ def test_a_right_answer_passes(cells):
         ([f"{CHECK}(letter)", "letter = 'b'"], "failed", "NameError"),
         ([UNTOUCHED], "not attempted", ""),
         (["1"], "not attempted", "1.1 is never checked"),
-        (["prediction = 'b'"], "passed", "never checked, so `prediction` was marked"),
+        (["prediction = 'b'"], "not attempted", "1.1 is never checked"),
         ([f"import os; os._exit(0)\n{RIGHT}"], "crashed", "ended its process"),
     ],
 )
@@ -91,18 +86,19 @@ def test_an_endless_loop_costs_only_the_checks_behind_it():
 
 
 def test_a_cell_that_takes_too_much_memory_is_stopped(monkeypatch):
-    monkeypatch.setattr(supervising, "MAX_MEMORY_BYTES", 1)
+    monkeypatch.setattr(supervisor, "MAX_MEMORY_BYTES", 1)
     assert marks(f"import time; time.sleep(30)\n{RIGHT}")[0] == "crashed"
 
 
-def test_a_released_notebook_keeps_the_mark_of_a_helper_below_its_use():
-    cells = [
-        "class Letter:\n    __str__ = lambda self: B",
-        f"prediction = Letter()\n{CHECK}(prediction)",
-        "B = 'b'",
-    ]
-    assert marks(*cells, released=True)[0] == "passed"
-    assert marks(*cells)[0] == "failed"
+def test_a_cell_cannot_reach_the_teachers_files_or_secrets(tmp_path, monkeypatch):
+    monkeypatch.setenv("COURSE_SITE_TOKEN", "b")
+    (precious := tmp_path / "last term.csv").write_text("b")
+    assert marks(f"import os\nos.remove({str(precious)!r})", RIGHT)[0] == "passed"
+    assert precious.exists()
+    peeking = f"{CHECK}(open({str(precious)!r}).read())"
+    assert "PermissionError" in marks(peeking)[1]
+    assert marks(peeking, confined=False)[0] == "passed"
+    assert "KeyError" in marks(f"import os\n{CHECK}(os.environ['COURSE_SITE_TOKEN'])")[1]
 
 
 def test_no_shell_or_install_line_is_run(tmp_path):
@@ -124,7 +120,7 @@ def test_no_shell_or_install_line_is_run(tmp_path):
         "letter = 'b'",
     ]
     cells = [f"%%bash\n{touch}", f"%%script sh\n{touch}", f"pip --log {tmp_path}/ran --version"]
-    status, notes = marks(*cells, "\n".join(lines), f"{CHECK}(letter)")
+    status, notes = marks(*cells, "\n".join(lines), f"{CHECK}(letter)", confined=False)
     assert status == "passed"
     assert "did not run the command `%pip " in notes
     assert not (tmp_path / "ran").exists()
@@ -133,9 +129,10 @@ def test_no_shell_or_install_line_is_run(tmp_path):
 def test_the_lessons_own_cells_run_only_when_something_needs_them():
     lesson = NOTEBOOKS["03_mask_load"]
     checks = [cell for cell in lesson if ".check(" in cell]
-    assert cells_to_run(lesson) == [*lesson[:2], *checks]
+    assert cells_to_run(lesson, ["3.1", "3.2", "3.3"]) == [*lesson[:2], *checks]
+    assert cells_to_run(lesson, ["3.2"]) == [lesson[1], checks[1]]
 
-    chosen = cells_to_run([*lesson, f"{CHECK}(generated)"])
+    chosen = cells_to_run([*lesson, f"{CHECK}(generated)"], ["1.1"])
     assert [cell.split()[0] for cell in chosen if cell not in [*lesson[:2], *checks]] == [
         "%%on_release",
         "generated",
@@ -143,22 +140,6 @@ def test_the_lessons_own_cells_run_only_when_something_needs_them():
     ]
 
 
-def test_the_cells_that_a_name_needs():
-    cells = [
-        "import torch\n%load_ext kitlib",
-        "x = slow()",
-        "%%time\nk = 1",
-        "k += 1",
-        "%%on_release 1.9.0\nk = 5",
-        "def answer(x):\n    return helper(torch.abs(x), KERNEL) + k",
-        "def helper(v): return v",
-        "%%cpp KERNEL\nint main() {}",
-        "answer = None",
-    ]
-    assert needed_for("answer", cells, 5) == [cells[i] for i in (0, 2, 3, 5, 6, 7)]
-
-
-def test_one_exercise_can_be_marked_through_a_pipe(tmp_path):
-    verdict, sender = multiprocessing.Pipe(duplex=False)
-    mark("1.1", [SETUP, RIGHT], tmp_path, sender)
-    assert verdict.recv()[0] == "passed"
+def test_a_students_work_in_a_working_copy_is_not_run():
+    cells = [SETUP, 'copy = patch.new("mine")', 'copy.run("python mine.py")', "x = 1", RIGHT]
+    assert cells_to_run(cells, ["1.1"]) == [SETUP, "x = 1", RIGHT]

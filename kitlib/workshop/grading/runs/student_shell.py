@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
@@ -18,15 +18,12 @@ from traitlets.config import Config
 
 from kitlib import process
 from kitlib.errors import causes
+from kitlib.internals.building import prepare_compiler
 from kitlib.workshop.cells import names_in
 from kitlib.workshop.exercises.feedback import Feedback, Status, feedback_on
 from kitlib.workshop.exercises.kinds import Exercise
-from kitlib.workshop.grading import no_commands
-
-
-class Verdict(NamedTuple):
-    status: Status
-    reason: str = ""
+from kitlib.workshop.grading.marks import Mark
+from kitlib.workshop.grading.runs import command_guard
 
 
 @dataclass(frozen=True)
@@ -36,17 +33,17 @@ class Job:
     stops: Mapping[int, int]  # by cell, the statement that ended an earlier process
 
 
-def run(job: Job, folder: Path) -> None:
-    """Each report is the name of a method of `supervising.Observer`, and then its arguments."""
-    os.chdir(folder)
+def run(job: Job) -> None:
+    """Run the cells in the current folder. The supervisor's `_Observer.take` reads the reports."""
+    folder = Path.cwd()
     sys.path.insert(0, str(folder))
-    os.environ |= {"IPYTHONDIR": str(folder / ".ipython"), "MPLBACKEND": "agg"}
-    os.environ.pop("KITLIB_RECORD", None)
+    os.environ["MPLBACKEND"] = "agg"
     with Path(os.devnull).open("r+") as nowhere:
         for stream in (0, 1, 2):
             os.dup2(nowhere.fileno(), stream)
     torch.set_num_threads(1)
-    no_commands.forbid(folder)
+    prepare_compiler()
+    command_guard.forbid(folder)
 
     shell = StudentShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
     shell.run_all(job)
@@ -57,19 +54,20 @@ class StudentShell(InteractiveShell):
 
     def run_all(self, job: Job) -> None:
         self.job = job
-        self.lost: dict[str, Verdict] = {}  # why a name was never bound
+        self.lost: dict[str, Mark] = {}  # why a name was never bound
         self.skipped: set[str] = set()  # those that are no fault of the student's
         self.ast_transformers.append(_OneImportAtATime())
         self._watch_checks()
         for self.cell, source in enumerate(job.cells):
             self.statement = 0
-            self.failure: Verdict | None = None
+            self.failure: Mark | None = None
             process.send(("started", self.cell, self.statement))
             if error := self.run_cell(source, store_history=True).error_before_exec:
                 line = f" on line {error.lineno}" if isinstance(error, SyntaxError) else ""
                 what = getattr(error, "msg", error)
-                self._fail(Verdict(Status.FAILED, f"A cell has a syntax error{line}: {what}."))
+                self._fail(Mark(Status.FAILED, f"A cell has a syntax error{line}: {what}."))
             if self.failure:
+                # A cell that cannot be parsed may have been meant to bind any word in it.
                 names = re.findall(r"\w+", source) if error else names_in(source).bound
                 self.lost = dict.fromkeys(names, self.failure) | self.lost
 
@@ -85,23 +83,24 @@ class StudentShell(InteractiveShell):
         error = own.error_in_exec
         missing = error.name if isinstance(error, NameError) else None
         feedback = feedback_on(error)
-        verdict = self.lost.get(missing or "") or Verdict(feedback.status, feedback.message)
-        self._fail(verdict)
-        if missing in self.skipped or verdict.status is Status.UNAVAILABLE or self._excuse(error):
+        mark = self.lost.get(missing or "") or Mark(feedback.status, feedback.message)
+        self._fail(mark)
+        if missing in self.skipped or mark.status is Status.UNAVAILABLE or self._excuse(error):
+            # The fault is this machine's, so the cell goes on without this statement's names.
             stored = {op.argval for op in dis.get_instructions(code) if op.opname == "STORE_NAME"}
-            self.lost |= dict.fromkeys(stored, verdict)
+            self.lost |= dict.fromkeys(stored, mark)
             self.skipped |= stored
             return False
         return True
 
-    def _fail(self, verdict: Verdict) -> None:
-        self.failure = verdict
-        process.send(("raised", self.cell, verdict))
+    def _fail(self, mark: Mark) -> None:
+        self.failure = mark
+        process.send(("raised", mark.status.value, str(mark.reason)))
 
     def _excuse(self, error: BaseException) -> bool:
         """Whether the statement may well have run on the student's own machine."""
         for cause in causes(error):
-            if isinstance(cause, no_commands.Refused):
+            if isinstance(cause, command_guard.Refused):
                 self.system(str(cause))
                 return True
         name = error.name or "" if isinstance(error, ModuleNotFoundError) else ""
@@ -111,6 +110,7 @@ class StudentShell(InteractiveShell):
         return False
 
     def _watch_checks(self) -> None:
+        """Make each `exercise(...).check` report its mark, or do nothing if it is not wanted."""
         check = Exercise.check
 
         def watched(task: Exercise, *answers: Any, **named: Any) -> None:
@@ -121,7 +121,7 @@ class StudentShell(InteractiveShell):
 
             def reporting(*args: Any, **kwargs: Any) -> Feedback:
                 feedback = judge(*args, **kwargs)
-                process.send(("judged", Verdict(feedback.status, feedback.message)))
+                process.send(("judged", feedback.status.value, str(feedback.message)))
                 return feedback
 
             process.send(("checking", task.number))
@@ -143,12 +143,12 @@ class StudentShell(InteractiveShell):
         return SList()
 
     def run_line_magic(self, magic_name: str, line: str, _stack_depth: int = 1) -> Any:
-        if magic_name in no_commands.MAGICS:
+        if magic_name in command_guard.MAGICS:
             return self.getoutput(f"%{magic_name} {line}")
         return super().run_line_magic(magic_name, line, _stack_depth + 1)
 
     def run_cell_magic(self, magic_name: str, line: str, cell: str) -> Any:
-        if magic_name in no_commands.MAGICS:
+        if magic_name in command_guard.MAGICS:
             return self.system(f"%%{magic_name} {line} {cell}")
         return super().run_cell_magic(magic_name, line, cell)
 

@@ -1,6 +1,7 @@
-"""Keep a student's shell and install lines from running in the teacher's environment.
+"""Keep a student's shell and install lines from running.
 
-This guards against accidents. Code that sets out to get round it can.
+They were written for another machine. In a sandbox an install would only wait for the network and
+fail, which would end its cell. This is no confinement: code that sets out to get round it can.
 """
 
 import inspect
