@@ -26,6 +26,7 @@ class Suspect(dict[str, Any]):
     function = property(lambda self: self["function"])  # its qualified name
     line = property(lambda self: self["line"])
     why = property(lambda self: self["why"])
+    ran: tuple[range, ...] = ()  # in a long function, the stretches of lines that ran
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,20 @@
 """Run a failing program again with one thing changed, and keep what that says of each function."""
 
+import collections
 import linecache
 import re
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 from kitlib.compare.findings import Finding, judge
 from kitlib.compare.reference import Reference
 from kitlib.compare.routes import Compiled, Exported, Route
-from kitlib.diagnose.source import ordinary, ranking
-from kitlib.diagnose.source.coverage import Coverage, covering
+from kitlib.diagnose.source import ordinary, ranking, weights
+from kitlib.diagnose.source.coverage import Coverage, covering, covering_lines
+from kitlib.diagnose.source.lines_run import is_long
 from kitlib.diagnose.source.ranking import Evidence
+from kitlib.diagnose.source.weights import Discount, Strength
 from kitlib.internals.source.functions import Function
 from kitlib.internals.source.tasks import Line, Switch, Task
 
@@ -28,6 +31,8 @@ _DID = {
     "loop": "wrote the loop for {name} on {place}",
     "instruction": "wrote the C++ for {name} on {place}",
     "translation": "translated {name} on {place}",
+    "wrapper": "changed the inputs of {place}",
+    "rule": "rewrote the exported model",
 }
 _OF_METADATA = ("raising", "shape", "dtype", "strides")  # what a meta function can get wrong
 
@@ -52,7 +57,7 @@ class Experiments:
             stages = [*stages, "meta functions"]
         self._deadline = time.monotonic() + seconds
         self.finding, self.coverage = self.run()
-        self.weights = ranking.weights(self.coverage, self._shares, stages)
+        self.priors = ranking.priors(self.coverage, self._shares, stages)
         self.evidence: list[Evidence] = []
         self.stopped_early = False
         self._failing_runs: list[set[Function]] = []
@@ -79,13 +84,19 @@ class Experiments:
             return self.coverage.functions.keys() - coverage.functions.keys()
         return None
 
+    def line_counts(self, files: Collection[str]) -> Mapping[tuple[str, int], int]:
+        """How often each line of these files runs for the failing program."""
+        with covering_lines(files) as counts:
+            self.route.run(self.reference)
+        return counts
+
     def clear_all_but(self, failing: Coverage) -> None:
         """The failure does not need a function that another failing run did without."""
         self._failing_runs.append(set(failing.functions))
 
     def favour(self, stage: str) -> None:
         """An experiment has shown that this stage is at fault, whatever the ladder said."""
-        self.weights = ranking.weights(self.coverage, self._shares, [stage])
+        self.priors = ranking.priors(self.coverage, self._shares, [stage])
 
     def tasks(self, *kinds: str) -> list[Task]:
         return [task for task in self.coverage.tasks if task.kind in kinds]
@@ -112,14 +123,15 @@ class Experiments:
         return did(task) if is_handler else f"ran while PyTorch {did(task)}"
 
     def suspects(self) -> list[tuple[Function, str]]:
-        return ranking.ranked(self.weights, self.evidence, self._failing_runs)
+        long = {x.key for x, code in self.coverage.functions.items() if is_long(code)}
+        return ranking.ranked(self.priors, self.evidence, self._failing_runs, long)
 
     def _add_what_ran(self) -> None:
         on_lines = self.ran_for(task for task in self.tasks(*_DID) if task.lines)
         why = "runs for this program, in or near the wrong stage"
         self.evidence += [
-            Evidence(0.7, on_lines, self.did, is_guess=True),
-            Evidence(1.0, set(self.weights), why, is_guess=True),
+            Evidence(Strength.RAN_FOR_A_LINE, on_lines, self.did, is_guess=True),
+            Evidence(Strength.RAN, set(self.priors), why, is_guess=True),
         ]
         if "CppCompileError" in self.finding.reason:  # its traceback shows only who ran g++
             self.favour("code generation")
@@ -127,20 +139,37 @@ class Experiments:
             self._add_error(*self.coverage.errors[self.finding.reason])
 
     def _add_error(self, task: Task, stack: list[Function]) -> None:
-        # The place in the stack counts for much more than how usual a function is.
-        stack = list(dict.fromkeys(x for x in stack if x.part and x in self.weights))
-        nearness = {x: 10 * 0.6**depth / self.weights[x] ** 0.8 for depth, x in enumerate(stack)}
-        self.evidence.append(Evidence(6.0, nearness, "the error was raised inside it"))
+        """The place in the stack counts for much more than how usual a function is."""
+        # An error often comes from deep inside a library that was handed something wrong. So one
+        # file's frames must not crowd out those of its callers.
+        frames: collections.Counter[str] = collections.Counter()
+        factors = {}
+        for function in dict.fromkeys(x for x in stack if x.part and x in self.priors):
+            frames[function.file] += 1
+            nearness = Discount.EACH_FILE_FROM_THE_ERROR ** list(frames).index(function.file)
+            nearness *= Discount.EACH_FRAME_IN_ONE_FILE ** (frames[function.file] - 1)
+            own = self.priors[function]
+            wanted = weights.NAMED_OUTRIGHT * nearness * own**weights.OWN_PRIOR_IN_A_TRACEBACK
+            factors[function] = wanted / own
+        self.evidence.append(
+            Evidence(Strength.TRACEBACK, factors, "the error was raised inside it")
+        )
         if task.kind in _DID:
             why = f"ran while PyTorch {did(task)}, which raised the error"
-            self.evidence.append(Evidence(2.0, self.coverage.tasks[task], why))
+            self.evidence.append(Evidence(Strength.TASK_RAISED, self.coverage.tasks[task], why))
 
 
 def did(task: Task) -> str:
     """Such as "lowered aten.sum on your line 7"."""
     numbers = [str(number) for number in sorted({*map(_number_of, task.lines)})]
-    listed = ", ".join(numbers[:3]) + " and more" * (len(numbers) > 3)
-    place = f"your line{'s' * (len(numbers) > 1)} {listed}" if numbers else "the graph"
+    if not numbers:
+        place = "the graph"
+    elif len(numbers) == 1:
+        place = f"your line {numbers[0]}"
+    else:
+        place = f"your lines {', '.join(numbers[:3])}"
+    if len(numbers) > 3:
+        place += " and more"
     return _DID[task.kind].format(name=task.name, place=place)
 
 

@@ -9,6 +9,7 @@ from kitlib.compare.findings import Finding, judge
 from kitlib.compare.reference import Reference
 from kitlib.compare.routes import Compiled, Exported, Route
 from kitlib.diagnose.explain import lessons, stages, suspects, user_lines
+from kitlib.diagnose.explain.eager_suspects import blame_eager
 from kitlib.diagnose.shrinker import trials
 from kitlib.diagnose.shrinker.fewer_calls import needed_calls
 from kitlib.diagnose.shrinker.origins import Origin
@@ -70,7 +71,7 @@ def _explained(reference: Reference, route: Route, failure: Finding) -> Iterator
 
 def _explained_eager(reference: Reference, failure: Finding) -> Iterator[Finding]:
     yield (failure := replace(failure, lessons=lessons.related(reference.call, exported=False)))
-    yield replace(failure, source=suspects.blame_eager(reference))
+    yield replace(failure, source=blame_eager(reference))
 
 
 def _search(reference: Reference, stage: stages.WrongStage, failure: Finding) -> Search | None:

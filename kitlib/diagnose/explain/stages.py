@@ -15,8 +15,9 @@ from kitlib.programs.exports import Flat, flat_inputs
 from kitlib.programs.outcomes import Outcome, describe
 
 SECONDS = 120  # for each search, which compiles a large model a dozen times
-DYNAMO, INDUCTOR = catalog.LADDER["dynamo"].stage, catalog.LADDER["inductor"].stage
+DYNAMO, AUTOGRAD, DECOMPOSITIONS, INDUCTOR = (rung.stage for rung in catalog.LADDER.values())
 CACHE, TRACER = "the graph cache", "torch.jit.trace"
+ONNX_OPTIMIZER = "the exporter's graph optimizer"
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def _export_stage(reference: Reference, route: Exported, failure: Finding) -> Wr
     if not judge(reference, plain).failed:
         return WrongStage("ONNX Runtime's graph optimizer", route)
     if route.dynamo and not judge(reference, replace(plain, optimize_model=False)).failed:
-        return WrongStage("the exporter's graph optimizer", route, ("ONNX optimizer",))
+        return WrongStage(ONNX_OPTIMIZER, route, ("ONNX optimizer",))
     name = "the translation to ONNX, or ONNX Runtime's kernel"
     return WrongStage(name if can_capture else f"tracing, {name}", route, ("translation",))
 

@@ -21,6 +21,7 @@ from kitlib.diagnose.shrinker.program import Program, Step, without
 from kitlib.diagnose.shrinker.recorder import record
 from kitlib.diagnose.shrinker.search import Search
 from kitlib.diagnose.source.ranking import Evidence
+from kitlib.diagnose.source.weights import Discount, Strength
 from kitlib.internals.source.functions import Function
 from kitlib.internals.source.tasks import Line, Task
 from kitlib.programs.calls import private_copy
@@ -38,7 +39,9 @@ def lines_of(program: Program) -> tuple[str, ...]:
 def listed(origins: Iterable[Origin]) -> tuple[str, ...]:
     lines = list(dict.fromkeys(origin.quoted for origin in origins if str(origin)))
     rest = len(lines) - MOST_LINES
-    return (*lines[:MOST_LINES], *[f"and {rest} more lines"] * (rest > 0))
+    if rest > 0:
+        return (*lines[:MOST_LINES], f"and {rest} more lines")
+    return tuple(lines)
 
 
 def cut_lines(search: Search) -> None:
@@ -66,7 +69,9 @@ def first_wrong_line(runs: Experiments, blames_dynamo: bool) -> Task | None:
             right, gone = middle, runs.coverage.functions.keys() - coverage.functions.keys()
     if not lines:
         return None
-    line, strength = lines[wrong - 1], 1.5 if blames_dynamo else 0.4
+    line = lines[wrong - 1]
+    strength = Strength.LAST_LINE_IN_DYNAMO if blames_dynamo else Strength.LAST_LINE_ELSEWHERE
+    indirect = strength * Discount.INDIRECT
     earlier, block = lines[: wrong - 1], _block_ending_at(lines[:wrong])
     own = runs.ran_for(block)
     new = own - runs.ran_for(task for task in earlier if task not in block)
@@ -78,10 +83,10 @@ def first_wrong_line(runs: Experiments, blames_dynamo: bool) -> Task | None:
     after = f"runs only once Dynamo has {did(line)}, {_IN_PYTHON}"
     runs.evidence += [
         Evidence(strength, own, why),
-        Evidence(strength / 2, new, why),
-        Evidence(strength / 2, (gone or set()) - own, after),
+        Evidence(indirect, new, why),
+        Evidence(indirect, (gone or set()) - own, after),
         # An earlier line may have left a wrong fact behind, which only this one uses.
-        Evidence(strength / 2, runs.ran_for(earlier), runs.did, is_guess=True),
+        Evidence(indirect, runs.ran_for(earlier), runs.did, is_guess=True),
     ]
     return line
 

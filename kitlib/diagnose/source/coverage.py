@@ -4,6 +4,7 @@ import contextlib
 import cProfile
 import sys
 import traceback
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from types import CodeType, FrameType
@@ -61,13 +62,13 @@ def covering(off: Collection[Switch] = (), *, exporting: bool = False) -> Iterat
 
 
 @contextlib.contextmanager
-def covering_lines(files: Collection[str]) -> Iterator[set[tuple[str, int]]]:
-    """The lines of these files, named relative to the torch package, that run in the block."""
-    lines: set[tuple[str, int]] = set()
+def covering_lines(files: Collection[str]) -> Iterator[Counter[tuple[str, int]]]:
+    """How often each line of these files, named relative to the torch package, runs."""
+    lines: Counter[tuple[str, int]] = Counter()
     wanted: dict[str, bool] = {}
 
     def on_line(frame: FrameType, event: str, _: Any) -> Any:
-        lines.add((relative(frame.f_code.co_filename) or "", frame.f_lineno))
+        lines[relative(frame.f_code.co_filename) or "", frame.f_lineno] += 1
         return on_line
 
     def on_call(frame: FrameType, event: str, _: Any) -> Any:

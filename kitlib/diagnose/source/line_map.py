@@ -6,7 +6,7 @@ from typing import NamedTuple
 from kitlib.diagnose.source import ranking
 from kitlib.diagnose.source.coverage import Coverage
 from kitlib.diagnose.source.ordinary import Shares
-from kitlib.internals.source.functions import PARTS, Function
+from kitlib.internals.source.functions import PARTS, UNREGISTERED_HANDLERS, Function
 from kitlib.internals.source.handlers import registered_operators
 from kitlib.internals.source.tasks import Line, Task
 
@@ -26,12 +26,8 @@ _KINDS = {
     "translation": "translation",
 }
 _ORDER = (*dict.fromkeys(_KINDS.values()), *PARTS)
-# For the tasks whose handlers no table names: where those are, and how usual one may be.
-_UNREGISTERED = {
-    "bytecode": (("_dynamo/variables/", "_dynamo/polyfills/"), 1.0),
-    "fusion": (("_inductor/scheduler",), 0.3),
-    "loop": (("_inductor/codegen/cpp.py", "_inductor/codegen/triton.py"), 0.6),
-}
+# For a task whose handlers no table names: the share of ordinary programs that may run one.
+_MOST_USUAL = {"bytecode": 1.0, "fusion": 0.3, "loop": 0.6}
 _MOST = 3  # functions that no table names, for one task or one stage
 
 
@@ -47,8 +43,8 @@ class Handling(NamedTuple):
 
 def by_line(coverage: Coverage, ordinary: Shares) -> dict[Line | None, list[Handling]]:
     """Under None is what worked on the program as a whole, and does so for few programs."""
-    weights = ranking.weights(coverage, ordinary, PARTS)
-    likeliest = sorted(weights, key=lambda function: (-weights[function], function))
+    priors = ranking.priors(coverage, ordinary, PARTS)
+    likeliest = sorted(priors, key=lambda function: (-priors[function], function))
     found: dict[Line | None, list[Handling]] = {}
     for task in coverage.tasks:
         if task.kind in _KINDS:
@@ -86,8 +82,8 @@ def _of_task(
         ):
             if not any(x.kind == "decomposition" and x.name == name for x in coverage.tasks):
                 yield Handling(_KINDS["tracing"], name, *function.at_its_def())
-    if task.kind in _UNREGISTERED:
-        folders, most_usual = _UNREGISTERED[task.kind]
+    if task.kind in UNREGISTERED_HANDLERS:
+        folders, most_usual = UNREGISTERED_HANDLERS[task.kind], _MOST_USUAL[task.kind]
         operator = "" if task.kind == "loop" else operator  # a loop holds several
         own = [x for x in likeliest if x in ran and x.file.startswith(folders)]
         own = [x for x in own if ordinary.get(x.key, 0) < most_usual and x.name != "__init__"]

@@ -1,10 +1,4 @@
-"""Weigh the evidence against each function that ran for a failing program.
-
-A function starts with a weight: more if it is rare, long, registered for one of the program's
-operators, or names something that the program names. Each piece of evidence then shares its
-strength among the functions that it points at, by those weights. So narrow evidence counts for
-more than broad, and a function's sentence is that of the evidence which gave it the most.
-"""
+"""Rank the functions that ran for a failing program. `weights.py` has the rules and the numbers."""
 
 import collections
 import dis
@@ -15,24 +9,17 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from types import CodeType
 
+from kitlib.diagnose.source import weights
 from kitlib.diagnose.source.coverage import Coverage
 from kitlib.diagnose.source.ordinary import Shares
-from kitlib.internals.source.functions import Function
+from kitlib.diagnose.source.weights import Discount, Factor, Role
+from kitlib.internals.source.functions import BYTECODE_LOOP, POLYFILLS, Function
 from kitlib.internals.source.handlers import registered_operators
 from kitlib.internals.source.tasks import Task
 
 MOST_SUSPECTS = 5
-_NEGLIGIBLE = 0.01  # of the first suspect's score
-_CLEARED = 0.1  # the failure came again in a run without the function
-_OTHER_STAGE, _PLUMBING = 0.15, 0.03
-_HANDLER, _NAMED, _CHECK = 4.0, 3.0, 3.0
-_RARE_BRANCH = 0.5  # a usual function on a path that no ordinary program takes; a rare one has 1
-_INTERPRETER = 0.4  # Dynamo's bytecode loop runs for each line, and hands the work on
-_SHORT, _LONG = 9, 80  # lines: no handler counts as shorter, and no function as longer
 _SHAPES_ONLY = ("bytecode", "tracing", "")  # the tasks in which operators run as meta functions
-_OPTIONAL = ("pass", "pattern", "fusion")  # most faults in these are a check that lets too much by
-# Evidence that points only at unlikely functions keeps most of its strength to itself.
-_DOUBT = 5.0
+_OPTIONAL = ("pass", "pattern", "fusion", "rule")  # the tasks that only make a program faster
 
 
 @dataclass(frozen=True)
@@ -46,49 +33,62 @@ class Evidence:
         why = self.why if isinstance(self.why, str) else self.why(function)
         return f"a guess: {why}" if self.is_guess else why
 
+    def shared_out(self, prior: Mapping[Function, float]) -> dict[Function, float]:
+        given = self.functions
+        factors = given if isinstance(given, Mapping) else dict.fromkeys(given, 1.0)
+        claims = {x: prior[x] * factor for x, factor in factors.items() if x in prior}
+        total = sum(claims.values()) + weights.DOUBT
+        return {function: self.strength * claim / total for function, claim in claims.items()}
 
-def weights(coverage: Coverage, ordinary: Shares, stages: Collection[str]) -> dict[Function, float]:
-    """How likely each function is to be at fault, before any experiment. `stages` are wrong."""
+
+def priors(coverage: Coverage, ordinary: Shares, parts: Collection[str]) -> dict[Function, float]:
+    """How likely each function is to be at fault, given the parts of the first wrong stage."""
     found: dict[Function, float] = {}
     for task, functions in coverage.tasks.items():
         handlers = handlers_of(task, coverage)
         words = task.words | {name.rpartition(".")[2].strip("_") for name in task.operators}
         for function in functions:
             code, share = coverage.functions[function], ordinary.get(function.key, 0.0)
-            length = min(_length(code), _LONG)
+            length = min(_length(code), weights.LONGEST_FUNCTION)
             if function in handlers:
-                weight, length = _handler_weight(task, function, share, stages), max(length, _SHORT)
+                prior = _handler_prior(task, function, share, parts)
+                length = max(length, weights.SHORTEST_HANDLER)
             else:
-                weight = _helper_weight(task, function, share, handlers)
+                prior = _helper_prior(task, function, share, handlers)
                 is_on_a_line = task.lines and task.kind != "tracing"
                 if is_on_a_line and not all(x in ordinary for x in coverage.branches(function)):
-                    weight = max(weight, _RARE_BRANCH * (1 - share / 2))
-                weight *= _INTERPRETER if function.file == "_dynamo/symbolic_convert.py" else 1
-                weight *= _CHECK if task.kind in _OPTIONAL and _can_refuse(code) else 1
-                weight *= _NAMED if function.part and _names_any(code, words) else 1
-            if function.part not in stages:
-                weight *= _OTHER_STAGE if function.part else _PLUMBING
-            found[function] = max(found.get(function, 0.0), weight * math.sqrt(length))
+                    prior = max(prior, Role.ON_A_RARE_BRANCH * (1 - share / 2))
+                if function.file == BYTECODE_LOOP:
+                    prior *= Factor.BYTECODE_LOOP
+                if task.kind in _OPTIONAL and _can_refuse(code):
+                    prior *= Factor.CAN_REFUSE
+                if function.part and _names_any(code, words):
+                    prior *= Factor.NAMES_THE_OPERATOR
+            if function.part not in parts:
+                prior *= Factor.OTHER_STAGE if function.part else Factor.PLUMBING
+            found[function] = max(found.get(function, 0.0), prior * math.sqrt(length))
     return found
 
 
-def _handler_weight(task: Task, function: Function, share: float, stages: Collection[str]) -> float:
-    if task.kind == "pass":  # every program goes through a pass, but it changes few
-        return _HANDLER * 0.7
-    weight = _HANDLER * (1.02 - share)
+def _handler_prior(task: Task, function: Function, share: float, parts: Collection[str]) -> float:
+    if task.kind == "pass":
+        return Role.PASS
+    prior = Role.HANDLER * (1 - share + Role.LEAST_OF_A_HANDLER)
     if task.kind == "instruction" and not task.name.endswith(f".{function.name}"):
-        return weight / 2  # it writes one step of an operator, and serves many others too
-    if task.kind in _SHAPES_ONLY and function.part != "Dynamo" and "meta functions" not in stages:
-        return weight / 10  # no value came from it
-    return weight
+        return prior * Factor.ONE_STEP_OF_AN_OPERATOR
+    if task.kind in _SHAPES_ONLY and function.part != "Dynamo" and "meta functions" not in parts:
+        return prior * Factor.ONLY_SHAPES
+    return prior
 
 
-def _helper_weight(task: Task, function: Function, share: float, handlers: list[Function]) -> float:
+def _helper_prior(task: Task, function: Function, share: float, handlers: list[Function]) -> float:
     if not share:
-        return 1.0
+        return Role.RARE
     if task.kind not in _SHAPES_ONLY and any(x.file == function.file for x in handlers):
-        return 0.7 * (1.05 - share * (0.5 if task.kind == "pass" else 1))  # a handler's own helper
-    return 0.01 + 0.4 * (1 - share) ** 2
+        if task.kind == "pass":  # ordinary programs run its helpers too, and change nothing
+            share /= 2
+        return Role.HELPER_OF_A_HANDLER * (1 - share + Role.LEAST_OF_A_HELPER)
+    return Role.USUAL * (1 - share) ** 2 + Role.LEAST_OF_THE_USUAL
 
 
 def handlers_of(task: Task, coverage: Coverage) -> list[Function]:
@@ -97,7 +97,7 @@ def handlers_of(task: Task, coverage: Coverage) -> list[Function]:
     if task.kind == "instruction":
         return sorted(x for x in ran if x.part == "code generation" and x.name in task.words)
     if task.kind in _SHAPES_ONLY:
-        polyfills = {x for x in ran if x.file.startswith("_dynamo/polyfills/")}
+        polyfills = {x for x in ran if x.file.startswith(POLYFILLS)}
         metas = {x for x in ran if coverage.functions[x] in registered_operators()}
         return sorted(polyfills | metas)
     codes = () if task.kind == "search" else task.handlers
@@ -105,39 +105,36 @@ def handlers_of(task: Task, coverage: Coverage) -> list[Function]:
 
 
 def ranked(
-    weight: Mapping[Function, float],
+    prior: Mapping[Function, float],
     evidence: Iterable[Evidence],
     failing_runs: Iterable[Collection[Function]] = (),
+    long: Collection[tuple[str, str]] = (),
 ) -> list[tuple[Function, str]]:
-    """The likeliest functions first, each with its sentence."""
+    """The likeliest functions first, each with its sentence. `long` has the keys of long ones."""
     for run in failing_runs:
-        weight = {x: value * (1 if x in run else _CLEARED) for x, value in weight.items()}
-    gains: dict[Function, list[tuple[float, Evidence]]] = collections.defaultdict(list)
+        prior = {x: value if x in run else value * Factor.CLEARED for x, value in prior.items()}
+    shares: dict[Function, list[tuple[float, Evidence]]] = collections.defaultdict(list)
     for each in evidence:
-        given = each.functions
-        factors = given if isinstance(given, Mapping) else dict.fromkeys(given, 1.0)
-        parts = {x: weight[x] * factor for x, factor in factors.items() if x in weight}
-        total = sum(parts.values()) + _DOUBT
-        for function, part in parts.items():
-            gains[function].append((each.strength * part / total, each))
-    scores = {function: sum(gain for gain, _ in found) for function, found in gains.items()}
-    # A function and those defined inside it are one place to look.
-    best: dict[tuple[str, str], Function] = {}
+        for function, share in each.shared_out(prior).items():
+            shares[function].append((share, each))
+    scores = {function: sum(share for share, _ in found) for function, found in shares.items()}
+    least = weights.NEGLIGIBLE * max(scores.values(), default=0)
+    by_key = {function.key: function for function in prior}
+    reasons: dict[Function, str] = {}
     for function in sorted(scores, key=lambda x: (-scores[x], x)):
-        if scores[function] >= _NEGLIGIBLE * max(scores.values()):
-            best.setdefault((function.file, function.function.partition(".<locals>")[0]), function)
-        if len(best) == MOST_SUSPECTS:
+        if scores[function] < least or len(reasons) == MOST_SUSPECTS:
             break
-    # Where the outer function ran too, it is the one that a reader would look for.
-    outer = {x.key: x for x in weight}
-    return [
-        (outer.get(key, x), max(gains[x], key=_telling)[1].against(x)) for key, x in best.items()
-    ]
+        # A short function and those that are defined inside it are one place to look.
+        outer = function.file, function.function.partition(".<locals>")[0]
+        place = function if outer in long else by_key.get(outer, function)
+        if place not in reasons:
+            reasons[place] = max(shares[function], key=_as_a_reason)[1].against(function)
+    return list(reasons.items())
 
 
-def _telling(gain: tuple[float, Evidence]) -> float:
-    """An experiment is the better reason to give, unless it added little."""
-    return gain[0] * (0.2 if gain[1].is_guess else 1)
+def _as_a_reason(given: tuple[float, Evidence]) -> float:
+    share, evidence = given
+    return share * Discount.SENTENCE_OF_A_GUESS if evidence.is_guess else share
 
 
 def _names_any(code: CodeType, words: set[str]) -> bool:

@@ -17,7 +17,10 @@ _NOT_FUNCTIONS = ("<module>", "<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr
 
 # A function's part is the first whose pattern fits "file:function". The rest is plumbing.
 _PARTS = {
-    "": r".*(/|^)_?(config|exc|debug\w*|logging|metrics|registration)\.py",
+    "": (
+        r".*(/|^)_?(config|exc|debug\w*|logging|metrics|registration|decorators)\.py"
+        r"|_dynamo/eval_frame\.py:(?!OptimizedModule)"
+    ),
     "caches": r"_inductor/(codecache|output_code)|_functorch/.*cache",
     "Dynamo": r"_dynamo/(?!backends|repro|pgo|trace_rules|callback)|_higher_order_ops/",
     "meta functions": r"_meta_registrations|_subclasses/(fake_impls|fake_tensor|meta_utils)",
@@ -43,6 +46,16 @@ PARTS_OF_STAGE = {
     "decompositions": ("decompositions", "AOTAutograd"),
     "Inductor": ("passes", "lowering", "scheduler", "code generation", "symbolic sizes"),
 }
+BYTECODE_LOOP = "_dynamo/symbolic_convert.py"
+POLYFILLS = "_dynamo/polyfills/"  # Python that Dynamo traces in place of a built-in function
+# For the kinds of task whose handlers no table names, the files that hold them.
+UNREGISTERED_HANDLERS = {
+    "bytecode": ("_dynamo/variables/", POLYFILLS),
+    "fusion": ("_inductor/scheduler",),
+    "loop": ("_inductor/codegen/cpp.py", "_inductor/codegen/triton.py"),
+}
+# These run while Dynamo traces, but only to work out shapes.
+LATER_THAN_DYNAMO = ("decompositions", "AOTAutograd", "passes", "lowering", "export")
 CAPTURE_PARTS = ("export", "decompositions", "meta functions", "AOTAutograd")
 
 
@@ -96,6 +109,12 @@ def path_of(file: str, package: Path | None = None) -> Path:
     if file.startswith("../") and (spec := importlib.util.find_spec("onnxscript")) and spec.origin:
         return Path(spec.origin).parents[1] / file.removeprefix("../")
     return Path(package or _torch_folder(), file)
+
+
+def cpp_library() -> str:
+    """The file that holds eager's kernels for the CPU, relative to the torch package."""
+    found = (f"lib/{path.name}" for path in Path(_torch_folder()).glob("lib/*torch_cpu.*"))
+    return next(found, "lib")
 
 
 @functools.cache

@@ -10,6 +10,7 @@ import inspect
 import itertools
 import pkgutil
 from collections.abc import Callable, Collection, Iterable, Iterator
+from types import CodeType
 from typing import Any
 from unittest import mock
 
@@ -29,9 +30,9 @@ from kitlib.internals.source.tasks import (
     task_for,
 )
 
-FUSION, VECTORS, CSE = ("setting", "fusion"), ("setting", "vectorisation"), ("setting", "cse")
+FUSION, VECTORS = ("setting", "fusion"), ("setting", "vectorisation")
 # Inductor's optional steps that have a setting, each with the value that turns it off.
-SETTINGS = {
+INDUCTOR_SETTINGS = {
     "allow_buffer_reuse": False,
     "inplace_buffers": False,
     "layout_optimization": False,
@@ -39,6 +40,8 @@ SETTINGS = {
     "use_pre_grad_passes": False,
     "emulate_precision_casts": True,
 }
+# AOTAutograd's. The second decides how its runtime wrapper remakes an output that is a view.
+AUTOGRAD_SETTINGS = {"cse": False, "view_replay_for_aliased_outputs": False}
 
 
 Doing = Callable[[Task], contextlib.AbstractContextManager[None]]
@@ -56,10 +59,11 @@ def watching(doing: Doing, off: Collection[Switch] = (), exporting: bool = False
             stack.enter_context(_wrapped(target, hook))
         stack.enter_context(hooks.python_kernels())
         if not exporting:
-            settings = {name: SETTINGS[name] for _, name in off if name in SETTINGS}
-            stack.enter_context(torch._inductor.config.patch(settings))
-        if CSE in off:
-            stack.enter_context(torch._functorch.config.patch(cse=False))
+            for config, table in (
+                (torch._inductor.config, INDUCTOR_SETTINGS),
+                (torch._functorch.config, AUTOGRAD_SETTINGS),
+            ):
+                stack.enter_context(config.patch({x: table[x] for _, x in off if x in table}))
         yield
 
 
@@ -115,6 +119,7 @@ class _Hooks:
     def of_compiler(self) -> dict[str, Callable[..., Any]]:
         matcher = "torch._inductor.pattern_matcher"
         observer = "torch.fx.passes.graph_transform_observer:GraphTransformObserver"
+        wrappers = "torch._functorch._aot_autograd.runtime_wrappers"
         hooks: dict[str, Callable[..., Any]] = {
             "torch._dynamo.convert_frame:_compile": self._frame,
             "torch._dynamo.output_graph:OutputGraph.call_user_compiler": self._frame,
@@ -126,6 +131,8 @@ class _Hooks:
             f"{matcher}:GraphPatternEntry.apply": self._pattern,
             f"{matcher}:LoweringPatternEntry.apply": self._pattern,
             f"{matcher}:ReplacementPatternEntry.apply": self._pattern,
+            f"{wrappers}:AOTDedupeWrapper.pre_compile": self._wrapper,
+            f"{wrappers}:AOTSyntheticBaseWrapper.pre_compile": self._wrapper,
             "torch._inductor.graph:GraphLowering.run_node": self._lowering,
             "torch._inductor.scheduler:Scheduler.can_fuse": self._fusion,
             "torch._inductor.scheduler:_prune_redundant_deps": self._pruning,
@@ -143,7 +150,7 @@ class _Hooks:
         return hooks
 
     def of_exporters(self) -> dict[str, Callable[..., Any]]:
-        onnx = "torch.onnx._internal"
+        onnx, folding = "torch.onnx._internal", "onnxscript.optimizer._constant_folding"
         return {
             "torch.onnx:export": self._frame,
             "torch.fx:Interpreter.run_node": self._node,
@@ -151,6 +158,8 @@ class _Hooks:
             "torch.fx.proxy:TracerBase._filter_traceback_frames": _keeping_every_function,
             f"{onnx}.torchscript_exporter.utils:_run_symbolic_function": self._symbolic,
             f"{onnx}.exporter._core:_handle_call_function_node_with_lowering": self._translation,
+            "onnxscript.rewriter._rewrite_rule:RewriteRule.try_rewrite": self._rule,
+            f"{folding}:PartialEvaluatorRegistry.lookup_evaluators": self._folding_rules,
         }
 
     def _run(self, task: Task, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -259,6 +268,18 @@ class _Hooks:
         task.handlers, task.place = handlers, self._running[-1].place or "pre_grad_passes"
         return None if task.switch in self._off else self._run(task, original, entry, match, *args)
 
+    def _wrapper(self, original: Any, wrapper: Any, *args: Any, fw_metadata: Any) -> Any:
+        """AOTAutograd merges inputs that share memory, and takes them apart again at each call."""
+        name = type(wrapper).__name__
+        task = Task("wrapper", name, handlers=code_of(original), place=name)
+        if task.switch in self._off:
+            wrapper.needs_post_compile = False
+            return (*args[:-1], fw_metadata)  # all that it was given, less the settings
+        result = self._run(task, original, wrapper, *args, fw_metadata=fw_metadata)
+        if not wrapper.needs_post_compile:
+            task.kind = "search"
+        return result
+
     def _lowering(self, original: Any, graph: Any, node: Any) -> Any:
         from torch._inductor import ir, lowering
 
@@ -333,6 +354,25 @@ class _Hooks:
             task.handlers = code_of(getattr(function, "function", function))
         return self._run(task, original, model, node, *args, **kwargs)
 
+    def _rule(self, original: Any, rule: Any, *args: Any, **kwargs: Any) -> Any:
+        parts = (rule._condition_function, rule._replacement_pattern._function)
+        handlers = [code for part in parts for code in code_of(part)]
+        return self._try_rule(handlers, original, rule, *args, **kwargs)
+
+    def _folding_rules(self, original: Any, *args: Any) -> list[Any]:
+        return [functools.partial(self._try_rule, code_of(x), x) for x in original(*args)]
+
+    def _try_rule(self, handlers: list[CodeType], rule: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """A rule of the ONNX optimizer gives None where it does not apply."""
+        name = handlers[-1].co_qualname.removesuffix(".rewrite") if handlers else ""
+        task = Task("rule", name, handlers=handlers, place=name)
+        if task.switch in self._off:
+            return None
+        result = self._run(task, rule, *args, **kwargs)
+        if result is None:
+            task.kind, task.handlers = "search", []
+        return result
+
 
 def _keeping_every_function(original: Any, tracer: Any, *args: Any) -> Any:
     """torch.export notes only the lines of methods called `forward`."""
@@ -371,4 +411,8 @@ def _origins_of(loop: Any) -> list[Any]:
 
 
 def _wiring(graph: Any) -> dict[Any, Any]:
-    return {node: (node.target, node.all_input_nodes) for node in graph.nodes}
+    """What each node does. For a custom operator, reinplacing only leaves a note in `meta`."""
+    return {
+        node: (node.target, node.all_input_nodes, node.meta.get("only_clone_these_tensors"))
+        for node in graph.nodes
+    }
