@@ -15,8 +15,9 @@ from kitlib.compare.arguments import Calls, call_of, configured, repeatable
 from kitlib.compare.findings import RANDOM, Finding, judge, judge_eager
 from kitlib.compare.quiet import quietly
 from kitlib.compare.reference import Reference, self_difference
-from kitlib.compare.routes import EAGER, ROUTES, Exported, Route, chosen
+from kitlib.compare.routes import EAGER, ROUTES, Compiled, Exported, Route, chosen
 from kitlib.compare.servers import python_for
+from kitlib.diagnose.explain.crashes import explained_crash
 from kitlib.diagnose.explain.explanation import explained, explained_eager
 from kitlib.diagnose.render.report import Report
 from kitlib.errors import KitError
@@ -111,6 +112,11 @@ def check_file(
                 reason = f"{'it' if steps > 1 else 'eager'} {child.fault}"
                 asked = {"gradients": gradients, "thorough": thorough}
                 findings[name] = Finding("error", reason, crashed=True, route=name, setup=asked)
+                if explain and steps > 1 and isinstance(route := ROUTES.get(name), Compiled):
+                    watch(findings)
+                    log.info("Finding out why %s fails", name)
+                    load = functools.partial(_references_in, path, gradients, thorough, not routes)
+                    findings[name] = explained_crash(load, route, findings[name], timeout)
             elif child.fault and (found := findings[name]).failed and not found.source:
                 stopped = f"the search {child.fault}"
                 stage = f"{found.stage} ({stopped})" if found.stage else f"unknown: {stopped}"
@@ -132,6 +138,13 @@ def _examine_file(
         yield {}
         for route in _with_eager([name], case.expected is not None):
             yield from ({route: found} for found in _examine(case, references, route, explain))
+
+
+def _references_in(
+    path: Path, gradients: bool | None, thorough: bool, own_backend: bool
+) -> list[Reference]:
+    call = configured(cases.load(path).call, None, thorough, own_backend)
+    return [reference.with_repeats for reference in references_for(call, gradients)]
 
 
 def _with_eager(names: list[str], has_expected: bool) -> list[str]:

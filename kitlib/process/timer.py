@@ -27,19 +27,20 @@ class _Stop(BaseException):
 
 
 @contextlib.contextmanager
-def time_limit() -> Iterator[None]:
+def time_limit(seconds: float | None = None, patience: float = _PATIENCE) -> Iterator[None]:
     """Signals reach only the main thread, so in any other thread there is no limit."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
+    seconds = seconds or SECONDS
     spent, outside = 0.0, set(_stack(inspect.currentframe()))
 
     def tick(_: int, frame: FrameType | None) -> None:
         nonlocal spent
         modules = (each.f_globals.get("__name__") for each in set(_stack(frame)) - outside)
         is_in_the_compiler = any(str(module).startswith(_PATIENT_WITH) for module in modules)
-        spent += _TICK / _PATIENCE if is_in_the_compiler else _TICK
-        if spent > SECONDS:
+        spent += _TICK / patience if is_in_the_compiler else _TICK
+        if spent > seconds:
             raise _Stop
 
     handler = signal.signal(signal.SIGALRM, tick)
@@ -48,7 +49,7 @@ def time_limit() -> Iterator[None]:
         yield
     except _Stop as stop:
         raise TooSlow(
-            f"Your code ran for more than {SECONDS} s and was stopped. Does a loop never end?"
+            f"Your code ran for more than {seconds:g} s and was stopped. Does a loop never end?"
         ) from stop
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)

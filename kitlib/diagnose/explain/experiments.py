@@ -4,7 +4,7 @@ import collections
 import linecache
 import re
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 
 from kitlib.compare.findings import Finding, judge
@@ -37,6 +37,18 @@ _DID = {
 _OF_METADATA = ("raising", "shape", "dtype", "strides")  # what a meta function can get wrong
 
 
+Run = Callable[[Reference, Route, Collection[Switch]], tuple[Finding, Coverage]]
+
+
+def run_here(
+    reference: Reference, route: Route, off: Collection[Switch]
+) -> tuple[Finding, Coverage]:
+    """Judge the route with some tasks switched off, and record what ran."""
+    with covering(off, exporting=isinstance(route, Exported)) as coverage:
+        finding = judge(reference, route)
+    return finding, coverage
+
+
 class Experiments:
     """One recorded run of the failure, and the evidence that further runs add to it."""
 
@@ -47,11 +59,13 @@ class Experiments:
         failure: Finding,
         stages: Collection[str],
         seconds: float,
+        run: Run = run_here,
     ) -> None:
         # A later call that hit a cache would run no pass, unless the cache is what is wrong.
         is_uncached = isinstance(route, Compiled) and "caches" not in stages
         self.route = replace(route, caches=False) if is_uncached else route  # type: ignore[arg-type]
         self.reference, self.failure = reference, failure
+        self._run = run
         self._shares = ordinary.shares(route)
         if not failure.differences or failure.differences[0].kind in _OF_METADATA:
             stages = [*stages, "meta functions"]
@@ -66,9 +80,7 @@ class Experiments:
     def run(
         self, off: Collection[Switch] = (), reference: Reference | None = None
     ) -> tuple[Finding, Coverage]:
-        with covering(off, exporting=isinstance(self.route, Exported)) as coverage:
-            finding = judge(reference or self.reference, self.route)
-        return finding, coverage
+        return self._run(reference or self.reference, self.route, off)
 
     def cure(
         self, off: Collection[Switch] = (), reference: Reference | None = None
@@ -80,12 +92,17 @@ class Experiments:
         finding, coverage = self.run(off, reference)
         if finding.repeats(self.failure):
             self.clear_all_but(coverage)
-        elif finding.verdict in ("ok", "mismatch"):  # another mismatch may be another bug
+        elif finding.verdict == "ok" or (
+            finding.verdict == "mismatch" and not self.failure.crashed
+        ):
+            # Another mismatch may be another bug. After a crash it is more likely the same one.
             return self.coverage.functions.keys() - coverage.functions.keys()
         return None
 
     def line_counts(self, files: Collection[str]) -> Mapping[tuple[str, int], int]:
         """How often each line of these files runs for the failing program."""
+        if not files or self.failure.crashed:
+            return {}
         with covering_lines(files) as counts:
             self.route.run(self.reference)
         return counts
@@ -151,9 +168,12 @@ class Experiments:
             own = self.priors[function]
             wanted = weights.NAMED_OUTRIGHT * nearness * own**weights.OWN_PRIOR_IN_A_TRACEBACK
             factors[function] = wanted / own
-        self.evidence.append(
-            Evidence(Strength.TRACEBACK, factors, "the error was raised inside it")
+        why = (
+            "it was running at the end"
+            if self.failure.crashed
+            else "the error was raised inside it"
         )
+        self.evidence.append(Evidence(Strength.TRACEBACK, factors, why))
         if task.kind in _DID:
             why = f"ran while PyTorch {did(task)}, which raised the error"
             self.evidence.append(Evidence(Strength.TASK_RAISED, self.coverage.tasks[task], why))

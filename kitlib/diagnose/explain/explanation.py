@@ -22,15 +22,16 @@ _SMALL, _LARGE = 8, 64  # operators
 
 def explained(reference: Reference, route: Route, failure: Finding) -> Iterator[Finding]:
     """The failure with more and more explanation. Whatever goes wrong here, the verdict stands."""
-    return _guarded(_explained(reference, route, failure), failure)
+    return guarded(_explained(reference, route, failure), failure)
 
 
 def explained_eager(reference: Reference, failure: Finding) -> Iterator[Finding]:
     """The same for eager itself, which has no stages."""
-    return _guarded(_explained_eager(reference, failure), failure)
+    return guarded(_explained_eager(reference, failure), failure)
 
 
-def _guarded(steps: Iterator[Finding], found: Finding) -> Iterator[Finding]:
+def guarded(steps: Iterator[Finding], found: Finding) -> Iterator[Finding]:
+    """The steps of an explanation. An error among them only adds a remark to the stage."""
     try:
         for found in steps:
             yield found

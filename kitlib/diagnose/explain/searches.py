@@ -179,4 +179,6 @@ def _check_meta_functions(runs: Experiments) -> None:
 
 
 def _ending(runs: Experiments) -> str:
+    if runs.failure.crashed:
+        return "the program runs to its end"
     return "the error goes" if runs.failure.verdict == "error" else "the result is right"

@@ -1,5 +1,6 @@
 """Name the first stage of a route that is wrong, by running the stages before it alone."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import torch
@@ -35,14 +36,19 @@ def wrong_stage(reference: Reference, route: Route, failure: Finding) -> WrongSt
         route = stock
     if isinstance(route, Exported):
         return _export_stage(reference, route, failure)
-    stage = _compile_stage(reference, route, failure)
+    stage = compile_stage(reference, route, failure)
     has_cache = stage.route == route and reference.eager.later and not reference.call.only_repeats
     if has_cache and not judge(reference, replace(route, caches=False)).repeats(failure):
         return WrongStage(CACHE, route, ("caches",))
     return stage
 
 
-def _compile_stage(reference: Reference, route: Compiled, failure: Finding) -> WrongStage:
+def compile_stage(
+    reference: Reference,
+    route: Compiled,
+    failure: Finding,
+    judge: Callable[[Reference, Route], Finding] = judge,
+) -> WrongStage:
     def shortened(name: str) -> Compiled:
         return Compiled(catalog.LADDER[name].backend, caches=False)
 

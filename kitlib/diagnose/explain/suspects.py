@@ -7,7 +7,7 @@ from kitlib.compare.reference import Reference
 from kitlib.compare.routes import Compiled
 from kitlib.diagnose.explain import searches, stages, user_lines
 from kitlib.diagnose.explain.eager_suspects import in_cpp
-from kitlib.diagnose.explain.experiments import Experiments
+from kitlib.diagnose.explain.experiments import Experiments, Run, run_here
 from kitlib.diagnose.explain.stages import WrongStage
 from kitlib.diagnose.source import lines_run
 from kitlib.internals.source.functions import LATER_THAN_DYNAMO, Function
@@ -30,10 +30,12 @@ class Blame:
     lines: tuple[Line, ...] = ()  # if they were searched for
 
 
-def blame(reference: Reference, stage: WrongStage, failure: Finding, find_lines: bool) -> Blame:
+def blame(
+    reference: Reference, stage: WrongStage, failure: Finding, find_lines: bool, run: Run = run_here
+) -> Blame:
     if not stage.parts:
         return Blame(stage.name)
-    runs = Experiments(reference, stage.route, failure, stage.parts, stages.SECONDS)
+    runs = Experiments(reference, stage.route, failure, stage.parts, stages.SECONDS, run)
     if not runs.finding.repeats(failure):
         return Blame(f"{stage.name} (it did not fail again)")
     last_line = None
@@ -85,7 +87,7 @@ def _led_by_dynamo(found: list[tuple[Function, str]]) -> list[tuple[Function, st
 def _pointed_at(runs: Experiments, found: list[tuple[Function, str]]) -> tuple[Suspect, ...]:
     """Each suspect at its `def`, or, in a long function, at the lines that ran for the program."""
     codes = {x: code for x, _ in found if lines_run.is_long(code := runs.coverage.functions[x])}
-    counts = runs.line_counts({function.file for function in codes}) if codes else {}
+    counts = runs.line_counts({function.file for function in codes})
     suspects = []
     for function, why in found:
         suspect = Suspect(function.at_its_def()._asdict(), why=why)

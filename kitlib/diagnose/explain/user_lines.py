@@ -52,11 +52,16 @@ def cut_lines(search: Search) -> None:
         search.take_first(search.program.without(span[0], span[-1] + 1) for span in spans)
 
 
+def allowing_graph_breaks(reference: Reference) -> Reference:
+    call = reference.call
+    if "fullgraph" not in call.options:
+        return reference
+    return Reference(replace(call, options=without(call.options, "fullgraph")))
+
+
 def first_wrong_line(runs: Experiments, blames_dynamo: bool) -> Task | None:
     """Let Dynamo trace only its first few lines, and Python run the rest. Which one is too many?"""
-    call = runs.reference.call
-    options = without(call.options, "fullgraph")
-    reference = Reference(replace(call, options=options)) if call.options else runs.reference
+    reference = allowing_graph_breaks(runs.reference)
     lines = runs.tasks("bytecode")
     right, wrong, gone = 0, len(lines), None
     while wrong - right > 1:

@@ -7,6 +7,8 @@ from html import escape
 from typing import Any
 
 from kitlib.compare.findings import Finding
+from kitlib.diagnose.render import listings
+from kitlib.internals.source.functions import path_of
 
 MOST_DIFFERENCES = 5  # shown for one route; JSON has them all
 MARKS = {"ok": "✓", "mismatch": "✗", "error": "!", "skipped": "○", "untested": "·"}
@@ -75,6 +77,11 @@ class Report:
     def _repr_html_(self) -> str:
         return as_html(self.routes)
 
+    def _ipython_display_(self) -> None:
+        listings.display_live(
+            repr(self), self._repr_html_(), as_html(self.routes, with_source=True)
+        )
+
 
 def as_text(findings: Mapping[str, Finding], width: int = 0) -> str:
     width = max(width, *map(len, findings))
@@ -86,22 +93,49 @@ def as_text(findings: Mapping[str, Finding], width: int = 0) -> str:
     return "\n".join(lines)
 
 
-def as_html(findings: Mapping[str, Finding | None]) -> str:
+def as_html(findings: Mapping[str, Finding | None], *, with_source: bool = False) -> str:
+    """With the source, each suspect opens to show its function."""
     rows = ""
     for name, finding in findings.items():
-        verdict, facts = (finding.verdict, _facts(finding)) if finding else ("untested", [])
+        verdict = finding.verdict if finding else "untested"
+        facts = _facts_as_html(finding, with_source) if finding else ""
         rows += (
             '<tr style="background:none;border-top:1px solid #8886">'
             f'<th style="{_CELL};white-space:nowrap">{escape(name)}</th>'
             f'<td style="{_CELL};white-space:nowrap;background:{_TINTS.get(verdict, "none")}">'
             f"{MARKS[verdict]} {verdict}</td>"
-            f'<td style="{_CELL};max-width:60em">{"<br>".join(map(escape, facts))}</td></tr>'
+            f'<td style="{_CELL};max-width:60em">{facts}</td></tr>'
         )
     # The classes stop MathJax from typesetting what lies between two dollar signs of an error.
     return (
         '<table class="tex2jax_ignore mathjax_ignore" '
         f'style="border-collapse:collapse;table-layout:auto;margin-left:0">{rows}</table>'
     )
+
+
+def _facts_as_html(finding: Finding, with_source: bool) -> str:
+    suspects = dict(zip(_suspects(finding), finding.source, strict=True)) if with_source else {}
+    rows = []
+    for fact in _facts(finding):
+        row = escape(fact)
+        if (suspect := suspects.get(fact)) and suspect.line:
+            row = listings.opening(row, path_of(suspect.file), suspect.line, suspect.ran)
+        rows.append(row)
+    return "<br>".join(rows).replace("</details><br>", "</details>")
+
+
+def _suspects(finding: Finding) -> list[str]:
+    rows, previous = [], None
+    for rank, suspect in enumerate(finding.source, 1):
+        place = f"{suspect.file}:{suspect.line}" if suspect.line else suspect.file
+        if pointed_at := next((x for x in suspect.ran if suspect.line in x[:-1]), None):
+            place += f"-{pointed_at[-1]}"
+        why = suspect.why
+        if why == previous:
+            why = "a guess too" if why.startswith("a guess") else "likewise"
+        rows.append(f"suspect {rank}: {suspect.function} ({place}): {why}")
+        previous = suspect.why
+    return rows
 
 
 def _facts(finding: Finding) -> list[str]:
@@ -112,13 +146,7 @@ def _facts(finding: Finding) -> list[str]:
     facts += [f"your code: {line}" for line in finding.lines]
     if finding.stage:
         facts.append(f"first wrong stage: {finding.stage}")
-    for rank, suspect in enumerate(finding.source, 1):
-        place = f"{suspect.file}:{suspect.line}" if suspect.line else suspect.file
-        is_same = rank > 1 and suspect.why == finding.source[rank - 2].why
-        why = "a guess too" if suspect.why.startswith("a guess") else "likewise"
-        facts.append(
-            f"suspect {rank}: {suspect.function} ({place}): {why if is_same else suspect.why}"
-        )
+    facts += _suspects(finding)
     if finding.cured is not None:
         facts.append(f"the kit's passes {'cure' if finding.cured else 'do not cure'} it")
     facts += [f"related lesson: {bug.notebook} ({bug.title})" for bug in finding.lessons]

@@ -1,18 +1,15 @@
 """The map of a program's way through PyTorch, as text, HTML and JSON."""
 
-import inspect
-import textwrap
-import tokenize
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
 from typing import Any
 
+from kitlib.diagnose.render import listings
 from kitlib.diagnose.source.line_map import Handling
 from kitlib.internals.source.functions import path_of
 
 WHOLE = "the program as a whole"
-_MOST_LINES = 200  # of one function's source
 _IN_CPP = "(in C++)"
 _ROW = "display:inline-block;min-width:{}em;padding-right:1em"
 
@@ -61,12 +58,7 @@ class Trace:
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
     def _ipython_display_(self) -> None:
-        from IPython.display import display
-
-        # nbval and the recorder take a display as it was first made, here without PyTorch's source.
-        first = {"text/plain": repr(self), "text/html": self.html(with_source=False)}
-        if handle := display(first, raw=True, display_id=True):
-            handle.update({**first, "text/html": self.html(with_source=True)}, raw=True)
+        listings.display_live(repr(self), self.html(with_source=False), self.html(with_source=True))
 
     def _notes(self) -> list[str]:
         if self.raised:
@@ -81,21 +73,7 @@ class Trace:
         )
         if not (with_source and handling.file):
             return f"<div>{row}</div>"
-        summary = f'<summary style="display:list-item;cursor:pointer">{row}</summary>'
-        return f"<details>{summary}{self._source(handling)}</details>"
-
-    def _source(self, handling: Handling) -> str:
-        from kitlib.show.text import Source
-
-        try:
-            with tokenize.open(path_of(handling.file, self.package)) as file:
-                lines = inspect.getblock(file.readlines()[handling.line - 1 :])
-        except (OSError, ValueError, SyntaxError, tokenize.TokenError):
-            return "Its file has changed or gone since this map was made."
-        shown = textwrap.dedent("".join(lines[:_MOST_LINES]))
-        if len(lines) > _MOST_LINES:
-            shown += f"# and {len(lines) - _MOST_LINES} more lines"
-        return Source(shown, "python").html(linenos="inline", linenostart=handling.line)
+        return listings.opening(row, path_of(handling.file, self.package), handling.line)
 
 
 def _name(handling: Handling) -> str:

@@ -105,7 +105,7 @@ class _Profiler:
         try:
             yield
         except Exception as error:
-            self.errors.setdefault(describe(error), (task, _stack_of(error)))
+            self.errors.setdefault(describe(error), (task, stack_of(error)))
             raise
         finally:
             self._running.pop().disable()
@@ -113,7 +113,8 @@ class _Profiler:
                 profile.enable(builtins=False)
 
 
-def _stack_of(error: BaseException) -> list[Function]:
+def stack_of(error: BaseException) -> list[Function]:
+    """PyTorch's functions that the error passed through, from the innermost."""
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    inner = _stack_of(error.__cause__) if error.__cause__ else []
+    inner = stack_of(error.__cause__) if error.__cause__ else []
     return inner + [found for frame in reversed(frames) if (found := Function.of(frame.f_code))]

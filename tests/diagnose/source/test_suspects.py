@@ -1,20 +1,24 @@
 import json
+from pathlib import Path
 
 import pytest
 import torch
 
-from kitlib.diagnose import check
+from kitlib.diagnose import check, check_file
+from kitlib.diagnose.render.report import as_html
 from kitlib.diagnose.source.ranking import Evidence, ranked
 from kitlib.internals.source.functions import Function, path_of
 from kitlib.programs.files import cases
+from kitlib.show.installed import lines_of
 from tests.diagnose.models import CASES
 
 of_2_13 = pytest.mark.skipif(not torch.__version__.startswith("2.13."), reason="a bug of 2.13")
 long = pytest.mark.long
+OWN_CASES = Path(__file__).with_name("cases")
 
 
-def explained(case, route="inductor"):
-    call = cases.load(CASES / f"{case}.py").call
+def explained(case, route="inductor", folder=CASES):
+    call = cases.load(folder / f"{case}.py").call
     return check(call.fn, call.args, routes=route)[route]
 
 
@@ -44,8 +48,13 @@ def test_the_guilty_function_is_among_the_suspects(case, route, guilty):
     assert guilty in names(found)
     assert len(found.source) <= 5
     for suspect in found.source:
-        text = path_of(suspect.file).read_text(encoding="utf-8").split("\n")[suspect.line - 1]
-        assert suspect.function.rpartition(".")[2].strip("<>") in text
+        text = path_of(suspect.file).read_text(encoding="utf-8")
+        if suspect.ran:
+            first, last = lines_of(suspect.function, text)
+            assert first < suspect.line <= last
+        else:
+            name = suspect.function.rpartition(".")[2].strip("<>")
+            assert name in text.split("\n")[suspect.line - 1]
     as_json = json.loads(json.dumps(found.to_json()))["source"]
     assert as_json == list(found.source)
     assert set(as_json[0]) == {"file", "function", "line", "why"}
@@ -102,6 +111,74 @@ def test_a_fault_of_eager_on_the_cpu_is_in_cpp_and_names_the_operator():
     assert path_of(suspect.file).is_file()
 
 
+@of_2_13
+def test_a_long_function_is_pointed_at_where_it_ran_and_opens_there():
+    found = explained("onnx_mask_accumulate", "onnx-torchscript")
+    (suspect,) = [each for each in found.source if each.function == "index_put"]
+    text = path_of(suspect.file).read_text(encoding="utf-8")
+    first, last = lines_of("index_put", text)
+    ran = [text.split("\n")[number - 1] for lines in suspect.ran for number in lines]
+    assert any("masked_" in line for line in ran) and len(ran) < (last - first) / 2
+    assert not any("ScatterND" in line for line in ran)
+    assert "indices_list" in as_html({"onnx": found}, with_source=True)
+    assert "indices_list" not in as_html({"onnx": found})
+
+
+@of_2_13
+@long
+def test_reinplacing_is_switched_off_for_a_custom_operator():
+    found = explained("custom_op_snapshot", folder=OWN_CASES)
+    assert "reinplace" in found.stage
+    assert any(name.endswith("reinplace_and_refine_tensors_to_clone") for name in names(found))
+
+
+@long
+def test_a_rule_of_the_onnx_optimizer_is_switched_off(monkeypatch):
+    from onnxscript.rewriter.rules.common import _fuse_relus_clips as rules
+
+    def rewrite(op, x):
+        return op.Identity(x)
+
+    monkeypatch.setattr(rules.successive_relu_rule._replacement_pattern, "_function", rewrite)
+    found = check(lambda x: x.relu().relu(), (-torch.ones(2),), routes="onnx-dynamo")["onnx-dynamo"]
+    assert found.stage.startswith("the exporter's graph optimizer > ")
+    assert "test_a_rule_of" in found.stage
+
+
+@of_2_13
+@pytest.mark.slow
+def test_a_crash_gets_its_stage_line_and_suspects():
+    found = check_file(OWN_CASES / "tiled_tail_store.py", routes="inductor")["inductor"]
+    assert found.crashed and found.stage.startswith("Inductor")
+    assert found.lines and any(each.file == "_inductor/codegen/cpp.py" for each in found.source)
+
+
+HANGS = """
+import time
+import torch
+from torch._inductor import lowering
+
+lowering.lowerings[torch.ops.aten.erf.default] = lambda x: time.sleep(1000)
+
+def fn(x):
+    y = x.sin()
+    y = y.erf()
+    return y + 1
+
+def inputs():
+    return [torch.ones(3)]
+"""
+
+
+@pytest.mark.slow
+def test_a_hang_gets_its_stage_line_and_suspects(tmp_path):
+    (tmp_path / "hangs.py").write_text(HANGS)
+    found = check_file(tmp_path / "hangs.py", routes="inductor", timeout=15)["inductor"]
+    assert found.crashed and found.stage.startswith("Inductor")
+    assert any("y.erf()" in line for line in found.lines)
+    assert found.source[0].file.startswith("_inductor/")
+
+
 A, B, C = (Function("f.py", name, line) for line, name in enumerate(["a", "b", "a.<locals>.c"]))
 
 
@@ -119,3 +196,8 @@ def test_a_failing_run_without_a_function_clears_it():
 def test_a_function_and_one_inside_it_take_one_place():
     found = ranked({A: 1.0, B: 1.0, C: 2.0}, [Evidence(1.0, [A, B, C], "ran")])
     assert [function for function, _ in found] == [A, B]
+
+
+def test_a_function_inside_a_long_one_is_a_place_of_its_own():
+    found = ranked({A: 1.0, B: 1.0, C: 2.0}, [Evidence(1.0, [A, B, C], "ran")], long={A.key})
+    assert [function for function, _ in found] == [C, A, B]
