@@ -5,7 +5,18 @@ import sys
 
 import typer
 
-from kitlib.cli import bench, cache, diagnose, grading, passes, patch, releases, repro, workshop
+from kitlib.cli import (
+    bench,
+    cache,
+    diagnose,
+    drill,
+    grading,
+    passes,
+    patch,
+    releases,
+    repro,
+    workshop,
+)
 from kitlib.errors import USE_WSL, KitError, why_unavailable
 
 app = typer.Typer(
@@ -30,6 +41,7 @@ for command in (
     workshop.doctor,
 ):
     app.command()(command)
+app.add_typer(drill.app, name="drill")
 app.add_typer(patch.app, name="patch")
 app.add_typer(releases.app, name="releases")
 app.add_typer(cache.app, name="cache")

@@ -4,6 +4,9 @@ Run on torch 2.11, 2.13 and 2.16.
 """
 
 import contextlib
+import importlib
+import os
+import pkgutil
 import tempfile
 from collections.abc import Callable, Iterator
 from unittest import mock
@@ -77,12 +80,30 @@ def throwaway_caches() -> Iterator[None]:
         yield
 
 
+def reread_settings(logs: str | None, cache_tag: str) -> None:
+    """For a fork: act as if TORCH_LOGS and the caches' tag had been so when torch was imported."""
+    torch.compiler.config.cache_key_tag = cache_tag
+    if logs:
+        os.environ["TORCH_LOGS"] = logs
+        torch._logging._init_logs()
+
+
+def warm_exporter() -> None:
+    """For a server: import the TorchScript exporter's symbolics, as its first export would."""
+    from torch.onnx._internal import torchscript_exporter as exporter
+
+    for module in pkgutil.iter_modules(exporter.__path__):
+        if module.name.startswith("symbolic_"):
+            importlib.import_module(f"{exporter.__name__}.{module.name}")
+
+
 def warm_compiler() -> None:
     """For a server: import Inductor, probe the CPU and register its patterns, once for all jobs."""
     # A job that needs the compiler will meet any error again, and report it.
     with contextlib.suppress(Exception), fresh_compile():
         from torch._dynamo import trace_rules
         from torch._inductor import compile_fx, cpu_vec_isa, scheduler  # noqa: F401
+        from torch._inductor.codegen import cpp  # noqa: F401
 
         cpu_vec_isa.pick_vec_isa()
         trace_rules.get_torch_obj_rule_map()  # now, or it would keep the mock below

@@ -3,13 +3,22 @@
 import ast
 import textwrap
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Protocol
 
 from kitlib.errors import KitError
 
 
 class NoSuchLine(KitError):
     """The source has no such function, or no line with the anchor."""
+
+
+class Rewording(Protocol):
+    """Any change to the text of one file. An `Edit` is one, and so is a drill's mistake."""
+
+    @property
+    def file(self) -> str: ...
+
+    def applied_to(self, text: str) -> str: ...
 
 
 @dataclass(frozen=True)

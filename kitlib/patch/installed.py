@@ -1,11 +1,15 @@
 """The torch that a working copy is made from."""
 
+import importlib.util
+import marshal
 import os
 import runpy
 import shutil
+import struct
 import sys
+import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -63,11 +67,16 @@ def sources(package: Path) -> Iterator[str]:
                 yield f"{prefix}/{file}"
 
 
-def duplicate(torch: Torch, package: Path) -> None:
+def duplicate(torch: Torch, package: Path, planted: Mapping[Path, str]) -> None:
     """Copy everything but the built libraries and programs, which are linked one by one.
 
     An editor would write through a linked source file, and `rm -r` through a linked folder.
+    `planted` gives other texts for some of the installed files. They are written in their turn,
+    with bytecode to match and with the old times, so that they look like all the rest.
     """
+    contents = {path: text.encode() for path, text in planted.items()}
+    for path, text in planted.items():
+        contents[Path(importlib.util.cache_from_source(str(path)))] = _bytecode(path, text)
     for folder, _, files in os.walk(torch.folder, followlinks=True):
         relative = Path(folder).relative_to(torch.folder)
         (package / relative).mkdir()
@@ -78,9 +87,22 @@ def duplicate(torch: Torch, package: Path) -> None:
                 target.symlink_to(source.resolve())
             else:
                 # With its time, so that its bytecode stays valid; without its mode, so it is ours.
-                shutil.copyfile(source, target)
+                if source in contents:
+                    target.write_bytes(contents[source])
+                else:
+                    shutil.copyfile(source, target)
                 times = source.stat()
                 os.utime(target, ns=(times.st_atime_ns, times.st_mtime_ns))
+
+
+def _bytecode(source: Path, text: str) -> bytes:
+    """The .pyc (PEP 552) for this text, in a file that has the time of `source`."""
+    if source.suffix != ".py":
+        return b""
+    with warnings.catch_warnings(action="ignore"):
+        code = compile(text, str(source), "exec", dont_inherit=True)
+    header = struct.pack("<III", 0, int(source.stat().st_mtime), len(text.encode()))
+    return importlib.util.MAGIC_NUMBER + header + marshal.dumps(code)
 
 
 def archive(package: Path, path: Path) -> None:

@@ -51,6 +51,7 @@ class Runner:
     origin: Torch
     package: Path
     edits: Mapping[str, int | None] = field(default_factory=dict)  # each edited file's checksum
+    originals: str = ""  # a digest of a copy's, which may have a fault planted in them
 
     @classmethod
     def of(cls, torch: Torch) -> "Runner":
@@ -75,24 +76,29 @@ class Runner:
             "PYTHONPATH": os.pathsep.join(map(str, search)),
             "PYTHONFAULTHANDLER": "1",
             "TORCHINDUCTOR_CACHE_DIR": str(cache),
-            "TORCH_COMPILE_CACHE_KEY_TAG": digest(
-                sorted(self.edits.items()), os.environ.get("ATEN_CPU_CAPABILITY")
-            ),
+            "TORCH_COMPILE_CACHE_KEY_TAG": self.cache_tag(),
             "INDUCTOR_TEST_DISABLE_FRESH_CACHE": "1",  # or each test would probe the CPU again
             "KITLIB_TORCH_PARENT": str(self.package.parent),
             "KITLIB_TORCH_LIB": str(installed / "lib"),
             "KITLIB_TORCH_HEADERS": str(self.package if own_headers else installed),
         }
 
+    def cache_tag(self) -> str:
+        """Keeps the graphs of one state of the source from all others, if a graph cache is on."""
+        capability = os.environ.get("ATEN_CPU_CAPABILITY")
+        return digest(self.originals, sorted(self.edits.items()), capability)
+
     def run(
         self, command: Command, *, timeout: float = TIMEOUT, env: Variables | None = None
     ) -> Run:
         environment = self._environment_with(env)
         done = run_limited(_words(command, environment), timeout=timeout, env=environment)
-        if done.fault and "InvalidCxxCompiler" in done.stderr:
+        return self.ended(done.stdout, done.stderr, done.fault)
+
+    def ended(self, stdout: str, stderr: str, fault: str | None) -> Run:
+        if fault and "InvalidCxxCompiler" in stderr:
             raise Unavailable(NO_COMPILER)
-        location = self.locate(done.stderr) if done.fault else None
-        return Run(done.stdout, done.stderr, done.fault, location)
+        return Run(stdout, stderr, fault, self.locate(stderr) if fault else None)
 
     def python(self, preload: tuple[str, ...] = ("torch",), env: Variables | None = None) -> Python:
         """For `process.Child`: the kit's jobs then run in this torch, as it is now edited."""

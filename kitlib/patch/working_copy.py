@@ -9,19 +9,22 @@ import os
 import shutil
 import sys
 import tempfile
+import time
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from filelock import FileLock
 
 from kitlib import paths
 from kitlib.errors import KitError
-from kitlib.patch import diffs, installed
-from kitlib.patch.edits import Edit
+from kitlib.patch import diffs, installed, warm_runs
+from kitlib.patch.edits import Edit, Rewording
 from kitlib.patch.installed import RECORDS, Torch
 from kitlib.patch.running import TIMEOUT, Command, Run, Runner, Variables
+
+_CLOCK_TICK = 2.0  # seconds. On the coarsest file systems, two writes this close get one time.
 
 
 class NotUtf8(KitError):
@@ -34,6 +37,7 @@ class WorkingCopy:
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).expanduser().resolve()
         self._records = self.folder / RECORDS
+        self._read: dict[str, tuple[object, int]] = {}  # each file's stamp and checksum
         if not installed.is_working_copy(self.folder):
             raise KitError(f"{folder} is not a working copy. Make one with `kitlib patch new DIR`.")
         try:
@@ -111,6 +115,12 @@ class WorkingCopy:
         """Run a command with this torch. A failure, a crash or a hang is a result, not an error."""
         return self.runner().run(command, timeout=timeout, env=env)
 
+    def run_script(
+        self, script: str | Path, *args: str, logs: str | None = None, timeout: float = TIMEOUT
+    ) -> Run:
+        """Like `run` for a Python script, but PyTorch is started only when an edit needs that."""
+        return warm_runs.run_script(self.runner(), Path(script), args, logs=logs, timeout=timeout)
+
     def runner(self) -> Runner:
         """What runs commands with the edits as they are now."""
         if mismatch := self.mismatch():
@@ -120,7 +130,7 @@ class WorkingCopy:
         edits = self._edits()
         for name in edits:
             _distrust_bytecode(self.folder / name)
-        return Runner(self.origin, self.folder / "torch", edits)
+        return Runner(self.origin, self.folder / "torch", edits, paths.digest(self._checksums))
 
     def mismatch(self) -> str | None:
         """Why this copy cannot be run, if it was made from another torch than today's."""
@@ -136,11 +146,25 @@ class WorkingCopy:
         """The checksum of each file that differs. Contents decide, since times can mislead."""
         edits: dict[str, int | None] = {}
         for name in {*self._checksums, *installed.sources(self.folder / "torch")}:
-            path = self.folder / name
-            checksum = zlib.crc32(path.read_bytes()) if path.is_file() else None
+            checksum = self._checksum(f"{self.folder}/{name}")
             if checksum != self._checksums.get(name) and not self._only_resaved(name):
                 edits[name] = checksum
         return edits
+
+    def _checksum(self, file: str) -> int | None:
+        """A file is read again unless its ctime, which no program can set back, says otherwise."""
+        try:
+            status = os.stat(file)  # noqa: PTH116 (Path would double the time of every run)
+            stamp = status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino
+            if file in self._read and self._read[file][0] == stamp:
+                return self._read[file][1]
+            has_settled = time.time() - status.st_ctime > _CLOCK_TICK
+            checksum = zlib.crc32(Path(file).read_bytes())
+        except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+            return None
+        if has_settled:
+            self._read[file] = stamp, checksum
+        return checksum
 
     def _only_resaved(self, name: str) -> bool:
         """Whether an editor changed nothing but the line ends or the byte order mark."""
@@ -196,24 +220,38 @@ def load(folder: str | Path) -> WorkingCopy:
     return WorkingCopy(folder)
 
 
-def new(folder: str | Path, *, exist_ok: bool = False) -> WorkingCopy:
+def new(
+    folder: str | Path, *, exist_ok: bool = False, planted: Iterable[Rewording] = ()
+) -> WorkingCopy:
     """Copy the installed torch into a new or empty folder.
 
-    With `exist_ok`, a working copy that is already there is opened as it is.
+    With `exist_ok`, a working copy that is already there is opened as it is. The edits in `planted`
+    become part of the copy's originals, so that no diff shows them and no undo takes them out.
     """
     target, torch = Path(folder).expanduser().resolve(), installed.find()
     if exist_ok and installed.is_working_copy(target) and not _is_vacant(target):
         return load(target)
-    _require_vacant(target)
-    if target.is_relative_to(torch.folder):
-        raise KitError(f"{folder} lies inside the installed torch. Choose another place.")
-    if os.pathsep in str(target):
-        raise KitError(f"PYTHONPATH cannot hold a folder with {os.pathsep!r} in its path: {target}")
+    require_room(target)
+    texts: dict[Path, str] = {}
+    for edit in planted:
+        path = Path(torch.folder, edit.file.removeprefix("torch/"))
+        if not path.is_file():
+            raise KitError(f"torch {torch.version} has no source file {edit.file}.")
+        texts[path] = edit.applied_to(texts.get(path) or path.read_text(encoding="utf-8"))
     (target / RECORDS).mkdir(parents=True, exist_ok=True)
     with FileLock(target / RECORDS / "lock"):
         _require_vacant(target)  # again, since another process may have held the lock
-        _fill(target, torch)
+        _fill(target, torch, texts)
     return load(target)
+
+
+def require_room(folder: Path) -> None:
+    """Refuse a place that cannot take a new copy."""
+    _require_vacant(folder)
+    if folder.is_relative_to(installed.find().folder):
+        raise KitError(f"{folder} lies inside the installed torch. Choose another place.")
+    if os.pathsep in str(folder):
+        raise KitError(f"PYTHONPATH cannot hold a folder with {os.pathsep!r} in its path: {folder}")
 
 
 def _is_vacant(folder: Path) -> bool:
@@ -226,14 +264,14 @@ def _require_vacant(folder: Path) -> None:
         raise KitError(f"{folder} exists already, and is left as it is. Choose another name.")
 
 
-def _fill(folder: Path, torch: Torch) -> None:
+def _fill(folder: Path, torch: Torch, planted: Mapping[Path, str]) -> None:
     """The copy is made among the hidden records, and then appears in one step."""
     records = folder / RECORDS
     draft = records / "draft"
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir()
     try:
-        installed.duplicate(torch, draft / "torch")
+        installed.duplicate(torch, draft / "torch", planted)
         installed.archive(draft / "torch", draft / "originals.zip")
         (draft / "originals.zip").replace(records / "originals.zip")
         paths.write_whole(records / "torch.json", json.dumps(dataclasses.asdict(torch)))

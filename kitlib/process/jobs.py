@@ -9,7 +9,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing import reduction
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
@@ -57,6 +57,12 @@ class Python:
             for old in list(_servers)[:-_MOST_SERVERS]:
                 del _servers[old]  # it ends with the last of its children
         return server
+
+    def taking_in_edits(self) -> "Python":
+        """The same, but its server outlives an edit to a function that it has not run itself."""
+        recorder = "kitlib.process.live_code"
+        preload = (f"{recorder}:start_recording", *self.preload, f"{recorder}:stop_recording")
+        return replace(self, preload=preload)
 
     def variables(self) -> dict[str, str]:
         env = os.environ if self.env is None else self.env

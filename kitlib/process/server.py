@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from kitlib.errors import KitError, Unavailable, why_unavailable
-from kitlib.process import accelerators
+from kitlib.process import accelerators, live_code
 from kitlib.process.keeper import keep
 
 _parent: Connection
@@ -32,7 +32,7 @@ class Answer(enum.Enum):
     """What a server says when it is asked for a child."""
 
     READY = enum.auto()
-    STALE = enum.auto()  # a file that it has loaded was edited since
+    STALE = enum.auto()  # a file that it has loaded was edited since, in a way it cannot take in
     HOLDS_AN_ACCELERATOR = enum.auto()
 
 
@@ -66,7 +66,7 @@ def serve() -> None:
     while requests.recv():
         if not may_fork:
             requests.send(Answer.HOLDS_AN_ACCELERATOR)
-        elif not is_new and _edited_since(started):
+        elif not is_new and not _take_in_edits_since(started):
             requests.send(Answer.STALE)
         else:
             requests.send(Answer.READY)
@@ -98,16 +98,17 @@ def _load(preload: Sequence[str]) -> None:
     gc.enable()
 
 
-def _edited_since(moment: float) -> bool:
-    """Whether a fork would run code that is no longer what its file says."""
+def _take_in_edits_since(moment: float) -> bool:
+    """False if a fork would run code that is no longer what its file says."""
     specs = (
         vars(each).get("__spec__") for each in sys.modules.values() if hasattr(each, "__dict__")
     )
     files = {spec.origin for spec in specs if spec and str(spec.origin).endswith(".py")}
     try:
-        return any(os.stat(file).st_ctime > moment for file in files)  # noqa: PTH116
+        edited = [file for file in files if os.stat(file).st_ctime > moment]  # noqa: PTH116
+        return all(live_code.take_in(file, Path(file).read_bytes()) for file in edited)
     except FileNotFoundError:
-        return True
+        return False
 
 
 def _fork(requests: Connection) -> None:

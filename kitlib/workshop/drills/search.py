@@ -1,0 +1,137 @@
+"""Find the mistakes that are worth hunting: silently wrong, and for some calls only."""
+
+import functools
+import logging
+import random
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from kitlib.patch.running import Runner
+from kitlib.workshop.drills.mistakes import Mistake, mistakes_in
+from kitlib.workshop.drills.stages import META, ONNX, STAGES
+from kitlib.workshop.drills.symptoms import SymptomScript
+from kitlib.workshop.drills.templates import Choices, Example, Template, templates
+from kitlib.workshop.drills.trials import try_all, try_mistake
+
+_SECONDS_FOR_A_TRY = 60.0
+_MOST_CALLS = 7  # on which one mistake is tried
+_MOST_MISSES = 8  # in a row. Another template is then the better bet.
+# No fault is planted in a line that this model runs, so ordinary programs stay right.
+_EVERYDAY = Example(
+    "hidden = F.max_pool2d(F.conv2d(x, y).relu(), 2).flatten(1)\n"
+    "for layer in [F.gelu, torch.tanh]:\n"
+    "    hidden = hidden + layer(F.linear(F.layer_norm(hidden, hidden.shape[1:]), z))\n"
+    "hidden.softmax(-1).mean(0) * x.size(0)",
+    "floats(2, 1, 10, 10), floats(2, 1, 3, 3), floats(32, 32)",
+)
+
+log = logging.getLogger("kitlib")
+
+
+@dataclass(frozen=True)
+class PlantedFault:
+    """A mistake that bites, and a call that shows it. It holds none of PyTorch's text."""
+
+    stage: str
+    file: str
+    function: str
+    mark: str  # of the mistake
+    template: str
+    choices: Choices
+    shows: str  # in the "values", only in the "shape" or dtype, or only in the "gradient"
+
+    def mistake(self, runner: Runner) -> Mistake | None:
+        """None if this torch does not have the line."""
+        if not (path := runner.package / self.file).is_file():
+            return None
+        found = mistakes_in(self.file, path.read_text(encoding="utf-8"), self.function)
+        return next((each for each in found if each.mark == self.mark), None)
+
+    def example(self) -> Example:
+        example = templates()[self.template].example(self.choices)
+        return replace(example, gradient=self.shows == "gradient")
+
+
+def search(
+    runner: Runner, stage: str, template: Template, seed: str, settled: set[tuple[str, str]]
+) -> Iterator[PlantedFault | None]:
+    """Try each mistake in the lines that the template runs. A try that finds no fault gives None.
+
+    `settled` holds the file and mark of each mistake that was tried already, and grows.
+    """
+    backend, files = STAGES[stage].backend, files_of(runner.package, stage)
+    calls = {
+        each: SymptomScript((template.example(each),), backend) for each in template.searched()
+    }
+    log.info("Seeing which lines a program runs")
+    before = dict(zip(calls, try_all(runner, list(calls.values()), files), strict=True))
+    lines_of = {each: seen.lines for each, seen in before.items() if seen.is_right}
+    if template.plain not in lines_of:
+        return
+    lines = frozenset().union(*lines_of.values()) - _everyday_lines(runner, stage)
+    mistakes = [
+        mistake
+        for file in sorted({file for file, _ in lines})
+        for mistake in _mistakes_in(runner.package, file)
+        if (file, mistake.needs) in lines
+    ]
+    random.Random(f"{seed} {template.name}").shuffle(mistakes)
+    # A mistake in a general helper seldom shows, unless only some of the calls run its line.
+    shared = frozenset.intersection(*lines_of.values())
+    mistakes.sort(key=lambda x: (not _is_named_in(x, template), (x.file, x.needs) in shared))
+    misses = 0
+    for mistake in mistakes:
+        if (mistake.file, mistake.mark) in settled:
+            continue
+        if misses == _MOST_MISSES:
+            return
+        settled.add((mistake.file, mistake.mark))
+        misses += 1
+        log.info("Trying mistake number %d", len(settled))
+        touched = [each for each in lines_of if (mistake.file, mistake.needs) in lines_of[each]]
+        tried = [calls[each] for each in touched[:_MOST_CALLS]]
+        after = try_mistake(runner, mistake, tried, _SECONDS_FOR_A_TRY)
+        choices = touched[len(after) - 1]
+        if not (after and after[-1].is_wrong) or choices == template.plain:
+            yield None
+            continue
+        misses = 0
+        shows = "values" if after[-1].shows_in_a_model else "shape"
+        if after[-1].starts_right:
+            shows = "gradient"
+        place = mistake.file, mistake.function, mistake.mark
+        yield PlantedFault(stage, *place, template.name, choices, shows)
+
+
+def _is_named_in(mistake: Mistake, template: Template) -> bool:
+    """Whether its function looks like the template's own, as `pooling_size` does for max_pool."""
+    words = re.findall(r"[A-Za-z][a-z]{2,}", mistake.function)
+    return any(word[:4].lower() in f"{template.name} {template.code}" for word in words)
+
+
+def files_of(package: Path, stage: str) -> frozenset[str]:
+    paths = (path for pattern in STAGES[stage].files for path in package.glob(pattern))
+    return frozenset(path.relative_to(package).as_posix() for path in paths)
+
+
+@functools.cache
+def _mistakes_in(package: Path, file: str) -> list[Mistake]:
+    return mistakes_in(file, (package / file).read_text(encoding="utf-8"))
+
+
+_everyday: dict[tuple[Path, str], frozenset[tuple[str, int]]] = {}
+
+
+def _everyday_lines(runner: Runner, stage: str) -> frozenset[tuple[str, int]]:
+    if (runner.package, stage) not in _everyday:
+        (seen,) = try_all(runner, [everyday(stage)], files_of(runner.package, stage))
+        _everyday[runner.package, stage] = seen.lines
+    return _everyday[runner.package, stage]
+
+
+def everyday(stage: str) -> SymptomScript:
+    """A small model of ordinary layers, which is trained wherever there are gradients."""
+    backend = STAGES[stage].backend
+    return SymptomScript((replace(_EVERYDAY, gradient=backend not in (META, ONNX)),), backend)
