@@ -1,5 +1,6 @@
 """The ways in which one outcome can differ from another."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -71,6 +72,13 @@ class Comparator:
     def __init__(self, input_size: float = 1.0, fixed: Tolerance | None = None) -> None:
         self._input_size, self._fixed = input_size, fixed
         self._errors: dict[tuple[int, Kind, str], float] = {}
+        self._margin = rounding.MARGIN
+
+    def unforgiving(self) -> "Comparator":
+        """One that allows an element only its own last digits."""
+        other = copy.copy(self)
+        other._input_size, other._margin = 0.0, 0
+        return other
 
     def learn(self, eager: Outcome, exact: Outcome) -> None:
         """Take note of how far a run is from the same run in float64."""
@@ -99,6 +107,9 @@ class Comparator:
         if expected.raised:
             detail = f"it returns, where eager raises {expected.raised}"
             return [Difference("raising", "the call", detail)]
+        if not expected.types:  # written by hand, where a number may stand for a 0-dim tensor
+            expected = _with_floats_like(expected, actual)
+            actual = _with_floats_like(actual, expected)
         # An input that only one side wrote to still has its first value on the other.
         want = {("mutation", p): t for p, t in actual.before.items()} | measured(expected)
         got = {("mutation", p): t for p, t in expected.before.items()} | measured(actual)
@@ -136,7 +147,7 @@ class Comparator:
             if got != want:
                 kind = name if kind == "values" else kind
                 return Difference(kind, where, f"{got}, expected {want}", expected, actual)
-        allowed = self._fixed or rounding.tolerance(expected, error, self._input_size)
+        allowed = self._fixed or rounding.tolerance(expected, error, self._input_size, self._margin)
         wrong = rounding.outside(actual, expected, allowed)
         if wrong.any() and same_shape(expected, exact):
             wrong &= rounding.outside(actual, exact.to(expected.dtype), allowed)
@@ -218,7 +229,20 @@ def _number(value: torch.Tensor, other: torch.Tensor) -> str:
 
 
 def _as_tensor(leaf: Any) -> Any:
-    return torch.tensor(leaf) if isinstance(leaf, float | complex) else leaf
+    if not isinstance(leaf, float | complex):
+        return leaf
+    dtype = torch.float64 if isinstance(leaf, float) else torch.complex128
+    return torch.tensor(leaf, dtype=dtype, device="cpu")
+
+
+def _with_floats_like(outcome: Outcome, other: Outcome) -> Outcome:
+    """Each Python float among the outputs takes the dtype of a float tensor in its place."""
+    outputs = dict(outcome.outputs)
+    for path, leaf in other.outputs.items():
+        is_float_tensor = torch.is_tensor(leaf) and leaf.is_floating_point()
+        if is_float_tensor and isinstance(outputs.get(path), float):
+            outputs[path] = leaf.new_tensor(outputs[path])
+    return replace(outcome, outputs=outputs)
 
 
 def same_shape(a: Any, b: Any) -> bool:

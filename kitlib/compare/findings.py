@@ -1,22 +1,30 @@
 """Judge one route against eager."""
 
+import functools
 import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from kitlib.catalog import Bug
-from kitlib.compare import onnx_runtime
+from kitlib.compare import onnx_runtime, refusals
 from kitlib.compare.differences import Comparator, Difference, measured
-from kitlib.compare.reference import Baseline, Reference
+from kitlib.compare.left_out import LeftOut
+from kitlib.compare.reference import Baseline, Reference, is_identical
 from kitlib.compare.routes import Exported, Route
 from kitlib.errors import why_unavailable
+from kitlib.programs.compilers import eagers_random_numbers
 from kitlib.programs.files.samples import Symptom
 from kitlib.programs.outcomes import Outcome
 
 Verdict = Literal["ok", "mismatch", "error", "skipped"]
 GRAD_MODES = {False: "torch.no_grad()", True: "torch.enable_grad()"}
 RANDOM = "the model differs from itself in eager: its result depends on the seed"
+OTHER_NUMBERS = (
+    "it draws random numbers, as dropout does, and by default compiled code draws other ones than "
+    "eager, which is the usual reason for two training runs to differ"
+)
+_MOST_NAMED = 5  # of the parts that were left out
 
 
 class Suspect(dict[str, Any]):
@@ -45,6 +53,8 @@ class Finding:
     made_up: str | None = None  # how that call differs from the user's, if it is not theirs
     lines: tuple[str, ...] = ()  # of the user's code, as in "model.py:41, in layers.2"
     vacuous: bool = False  # it is ok, but no value was compared
+    drew_others: bool = False  # than eager's random numbers, so some results were left out
+    eagers_numbers: bool = False  # it was compiled with fallback_random, to compare those results
     # The keywords of `check` that led to it, for `shrink`.
     setup: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
     source: tuple[Suspect, ...] = field(default=(), hash=False)  # the likeliest first
@@ -60,8 +70,13 @@ class Finding:
 
     @property
     def which_call(self) -> str:
-        how = f" (made up, with {self.made_up})" if self.made_up else ""
-        return f"call {self.call}{how}" if self.call else how and f"a call{how}"
+        if not self.made_up:
+            return f"call {self.call}" if self.call else ""
+        which = f"call {self.call}" if self.call else "a call"
+        return f"{which} (made up, with {self.made_up})"
+
+    def noting(self, *notes: str) -> "Finding":
+        return replace(self, reason="; ".join(filter(None, [self.reason, *notes])))
 
     def repeats(self, original: "Finding") -> bool:
         """Is this the same failure as the original?"""
@@ -89,8 +104,16 @@ class Finding:
 
 
 def judge(reference: Reference, route: Route) -> Finding:
-    exported = isinstance(route, Exported)
-    found = judge_run(reference, lambda: route.run(reference), exported, reference.calls_given)
+    """Run the route with the user's own settings, and hold it to eager.
+
+    If it draws other random numbers than eager, it runs again with eager's, to compare the rest.
+    """
+    exported, given = isinstance(route, Exported), reference.calls_given
+    run = functools.partial(route.run, reference)
+    found = judge_run(reference, run, exported, given, own_numbers=not exported)
+    if found.drew_others and not found.failed:
+        with eagers_random_numbers():
+            found = replace(judge_run(reference, run, exported, given), eagers_numbers=True)
     call, changes = reference.call, []
     if found.call == 1 and call.only_repeats:
         found = replace(found, call=None)
@@ -102,11 +125,17 @@ def judge(reference: Reference, route: Route) -> Finding:
 
 
 def judge_run(
-    reference: Baseline, run: Callable[[], Outcome], exported: bool, given: int | None = None
+    reference: Baseline,
+    run: Callable[[], Outcome],
+    exported: bool,
+    given: int | None = None,
+    *,
+    own_numbers: bool = False,
 ) -> Finding:
     """The verdict on a route's outcome, whether this torch or an old release produced it.
 
-    The calls after the first `given` were made up.
+    The calls after the first `given` were made up. With `own_numbers`, the route may have drawn
+    other random numbers than eager, and whatever they reach is left out.
     """
     if exported and reference.depends_on_the_seed:
         return Finding("skipped", f"{RANDOM}, and ONNX Runtime draws other numbers")
@@ -120,19 +149,40 @@ def judge_run(
     if given is not None:  # eager took each made-up call alone, but may reject one after others
         kept = itertools.takewhile(lambda call: not call.raised, expected.calls[given:])
         expected = replace(expected, later=[*expected.calls[:given], *kept][1:])
-    found = _first_failure(reference, expected, actual)
-    if found or len(actual.calls) < len(expected.calls):
-        if reference.unrepeatable or not found:
-            return Finding("skipped", reference.unrepeatable or "calls were missing from its run")
-        return found if expected.later else replace(found, call=None)
-    return _agreement(reference.eager, expected, exported)
+    unrepeatable = random = LeftOut()
+    if not is_identical(expected, actual):
+        if reference.unrepeatable_parts is None:
+            return Finding("skipped", reference.unrepeatable or "")
+        unrepeatable = reference.unrepeatable_parts
+        if own_numbers:
+            random = reference.random_parts(expected, actual)
+    left_out = unrepeatable | random
+    if failure := _first_failure(reference, expected, left_out.hidden_in(actual, expected)):
+        call = failure.call if expected.later else None
+        return replace(failure, call=call, drew_others=bool(random))
+    if len(actual.calls) < len(expected.calls):
+        return Finding("skipped", "calls were missing from its run")
+    if unrepeatable.leaves_no_tensor(expected):
+        names = _listed(unrepeatable)
+        reason = f"the model differs from itself in eager: {names} changes from run to run"
+        found = Finding("skipped", reference.unrepeatable or reason)
+    elif left_out.leaves_no_tensor(expected):
+        found = Finding("skipped", "random numbers reach every result, so no value was compared")
+    else:
+        found = _agreement(reference.eager, expected, actual, exported)
+        if unrepeatable:
+            found = found.noting(f"left out, as eager does not repeat it: {_listed(unrepeatable)}")
+        if random:
+            found = found.noting(f"left out, as random numbers reach it: {_listed(random)}")
+    return replace(found, drew_others=bool(random))
 
 
 def _first_failure(reference: Baseline, expected: Outcome, actual: Outcome) -> Finding | None:
     differences = reference.differences(actual, expected)
     for number, (want, got) in enumerate(zip(expected.calls, actual.calls, strict=False), 1):
-        if got.raised and not want.raised:
-            return replace(judge_raising(want, got), call=number)
+        if got.raised and (not want.raised or refusals.is_a_crash(want, got)):
+            eagers = f" (eager raises {want.raised})" if want.raised else ""
+            return Finding("error", got.raised + eagers, call=number)
         if found := tuple(each for each in differences if each.call == number):
             in_doubt = any(each.tolerance.rtol for each in found) and reference.exact.raised
             caveat = "the model does not run in float64, so this may be rounding"
@@ -140,11 +190,11 @@ def _first_failure(reference: Baseline, expected: Outcome, actual: Outcome) -> F
     return None
 
 
-def _agreement(eager: Outcome, expected: Outcome, exported: bool) -> Finding:
+def _agreement(eager: Outcome, expected: Outcome, actual: Outcome, exported: bool) -> Finding:
     """No difference was found. That is ok only as far as there was something to compare."""
-    for call in expected.calls:
-        if call.raised:
-            return judge_raising(call, call)
+    for want, got in zip(expected.calls, actual.calls, strict=False):
+        if want.raised:
+            return _both_raise(want, got)
     for call in expected.calls:
         for where in call.unreadable:
             reason = f"{where} is a {call.types[where]}, which cannot be compared; the rest agrees"
@@ -152,17 +202,31 @@ def _agreement(eager: Outcome, expected: Outcome, exported: bool) -> Finding:
     seen = (value for call in expected.calls for value in measured(call).values())
     if all(value is None for value in seen):
         return Finding("ok", "it returns no value and changes none", vacuous=True)
-    if not exported:
-        return Finding("ok")
-    limits = {
-        "ONNX cannot write to its inputs: only outputs compared": eager.after,
-        "an export is for one call: only the first compared": eager.later,
-    }
-    return Finding("ok", "; ".join(limit for limit, applies in limits.items() if applies))
+    found = Finding("ok")
+    if exported and eager.after:
+        found = found.noting("ONNX cannot write to its inputs: only outputs compared")
+    if exported and eager.later:
+        found = found.noting("an export is for one call: only the first compared")
+    return found
+
+
+def _both_raise(eager: Outcome, actual: Outcome) -> Finding:
+    if refusals.says_the_same(eager, actual):
+        return Finding("ok", f"it raises, as eager does ({eager.raised})", vacuous=True)
+    if refusals.is_the_compilers(actual):
+        reason = f"the compiler fails with {actual.raised}, and eager raises {eager.raised}"
+        return Finding("skipped", reason)
+    return Finding("ok", f"it raises {actual.raised}, and eager {eager.raised}", vacuous=True)
+
+
+def _listed(left_out: LeftOut) -> str:
+    names = left_out.names
+    listed = ", ".join(names[:_MOST_NAMED])
+    return f"{listed} and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else listed
 
 
 def judge_eager(
-    eager: Outcome, expected: dict[str, Any] | None, yardstick: Comparator | Baseline
+    eager: Outcome, expected: dict[str, Any] | None, comparator: Comparator | Baseline
 ) -> Finding:
     if eager.raised:
         return Finding("error", eager.raised)
@@ -170,13 +234,7 @@ def judge_eager(
         return Finding(
             "ok", "it runs and repeats its result; there is no expected() to compare", vacuous=True
         )
-    return judge_differences(yardstick.compare(Outcome(expected), Outcome(eager.outputs)))
-
-
-def judge_raising(eager: Outcome, actual: Outcome) -> Finding:
-    if eager.raised:
-        return Finding("ok", f"it raises, as eager does ({eager.raised})", vacuous=True)
-    return Finding("error", actual.raised or "")
+    return judge_differences(comparator.compare(Outcome(expected), Outcome(eager.outputs)))
 
 
 def judge_differences(differences: list[Difference], limits: str = "") -> Finding:

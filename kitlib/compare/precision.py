@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from kitlib.internals.tensors import intercepting, is_functional, tree_leaves, tree_map
-from kitlib.programs.noise import shaken
+from kitlib.programs.noise import kept_in_range, shaken
 from kitlib.programs.snapshots import is_dense
 
 _PRODUCTS = ("mm.", "addmm.", "convolution.", "embedding.")
@@ -93,6 +93,17 @@ def _rounds_in_place(operator: Any) -> bool:
 
 
 def nudged(tensor: torch.Tensor, seed: int) -> torch.Tensor:
-    steps = torch.randint(-2, 3, tensor.shape, generator=torch.Generator().manual_seed(seed))
-    factor = 1 + steps.to(tensor.device).double() * torch.finfo(tensor.dtype).eps
-    return (tensor.double() * factor).to(tensor.dtype)
+    """Each element moved by up to two last digits."""
+    generator = torch.Generator().manual_seed(seed)
+    steps = torch.randint(-2, 3, tensor.shape, generator=generator, device="cpu")
+    factor = 1 + steps.double() * torch.finfo(tensor.dtype).eps
+    return kept_in_range(tensor, (tensor.cpu().double() * factor).to(tensor))
+
+
+def has_float64(device: torch.device) -> bool:
+    """Apple's GPUs have none."""
+    try:
+        torch.empty((), dtype=torch.float64, device=device)
+    except (TypeError, RuntimeError):
+        return False
+    return True

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
-import torch
+from kitlib.programs.devices import Generators
 
 # Streams, seeds and the compiler's state belong to the whole process, so threads take turns.
 _TURN = threading.RLock()
@@ -42,7 +42,7 @@ def _descriptor_muted(descriptor: int) -> Iterator[None]:
 
 @contextlib.contextmanager
 def quietly() -> Iterator[None]:
-    """No printing, logging or warning escapes the block, and torch's random state is put back."""
+    """No printing, logging or warning escapes the block, and the random states are put back."""
     with _TURN, _muted():
         yield
 
@@ -60,7 +60,7 @@ def _muted() -> Iterator[None]:
             _descriptor_muted(1),
             _descriptor_muted(2),
             warnings.catch_warnings(action="ignore"),
-            torch.random.fork_rng(devices=[]),
+            Generators().kept(),
         ):
             yield
     finally:

@@ -13,9 +13,13 @@ from kitlib.compare import precision, rounding
 from kitlib.compare.arguments import require_callable
 from kitlib.compare.differences import Comparator, Difference
 from kitlib.compare.excuses import unexplained
+from kitlib.compare.left_out import LeftOut
+from kitlib.compare.randomness import Draws
 from kitlib.errors import KitError
+from kitlib.internals.tensors import intercepting
 from kitlib.programs.calls import Call
 from kitlib.programs.outcomes import Outcome, describe, observe
+from kitlib.programs.snapshots import is_dense
 from kitlib.programs.variants import further_calls
 
 # Eager raising one of these is a mistake in the program, not behaviour for a route to match.
@@ -25,15 +29,20 @@ PROGRAM_ERRORS = (
     "AttributeError",
     "ImportError",
     "ModuleNotFoundError",
+    "Uncopyable",
 )
 _RERUNS_IF_RANDOM = 8  # dropout on a few elements can repeat itself by chance
 _EXTRA_SAMPLES = 3
 _MOST_SHAKEN_RUNS = 48
-_UNFORGIVING = Comparator(input_size=0.0)  # it allows an element only its own last digits
+_UNFORGIVING = Comparator().unforgiving()
+# What uninitialised memory is filled with, in one run each: a float, and any other number.
+_FILLINGS = ((float("nan"), 0), (100.0, 1), (-100.0, 100))
 
 
 class Baseline:
     """Eager's outcome, and what its other runs say about it. They may come from any release."""
+
+    has_float64 = True
 
     def __init__(
         self,
@@ -52,26 +61,34 @@ class Baseline:
         comparator.learn(self.eager, self.exact)
         return comparator
 
-    yardstick = property(lambda self: self.comparator)  # its released name
-
     @functools.cached_property
     def unrepeatable(self) -> str | None:
+        """Why eager does not agree with itself, if it does not."""
         return next(filter(None, (self_difference(self.eager, run) for run in self.reruns)), None)
+
+    @functools.cached_property
+    def unrepeatable_parts(self) -> LeftOut | None:
+        """What changes from one run of eager to the next. None if they cannot even be lined up."""
+        if not all(_lines_up(self.eager, run) for run in self.reruns):
+            return None
+        parts = self._uninitialised_parts()
+        for run in self.reruns:
+            parts.add_changes(self.eager, run)
+        return parts
 
     @property
     def depends_on_the_seed(self) -> bool:
         return False  # a release's rerun has another seed whenever that matters
 
+    def random_parts(self, expected: Outcome, actual: Outcome) -> LeftOut:
+        """What cannot be compared if `actual` drew other random numbers than eager."""
+        return LeftOut()  # a release's route draws eager's numbers
+
     def differences(self, actual: Outcome, expected: Outcome) -> list[Difference]:
         """How `actual` differs from `expected`, which is eager's outcome or a part of it."""
         found = _UNFORGIVING.compare(expected, actual)
-        if any(difference.wrong is not None for difference in found):
-            if self.unrepeatable:  # its own changes would pass for rounding
-                return found
-            found = self.compare(expected, actual, self.exact)
-        if any(difference.kind == "state" for difference in found) and self._state_is_unrepeatable:
-            found = [difference for difference in found if difference.kind != "state"]
-            return found or self.differences(_stateless(actual), _stateless(expected))
+        if _has_wrong_values(found):
+            return self.compare(expected, actual, self.exact)
         return found
 
     def compare(
@@ -79,18 +96,18 @@ class Baseline:
     ) -> list[Difference]:
         """A wrong value is beyond eager's worst rounding in its tensor, or else beyond its own."""
         found = self.comparator.compare(expected, actual, exact)
-        if any(difference.wrong is not None for difference in found) and self._learn_more():
+        if not self.has_float64:  # eager's own rounding is then unknown, so only noise can tell
+            found = [difference for difference in found if difference.wrong is None]
+        if _has_wrong_values(found) and self._learn_more():
             found = self.comparator.compare(expected, actual, exact)
         if found:
             return found
-        doubtful = [d for d in _UNFORGIVING.compare(expected, actual, exact) if d.wrong is not None]
-        return unexplained(doubtful, self.eager, self._shaken_runs())
+        doubtful = self.comparator.unforgiving().compare(expected, actual, exact)
+        doubtful = [difference for difference in doubtful if difference.wrong is not None]
+        return unexplained(doubtful, self.eager, self._shaken_runs)
 
-    @property
-    def _state_is_unrepeatable(self) -> bool:
-        """As it is when a call notes the time."""
-        changes = (Comparator().compare(self.eager, rerun) for rerun in self.reruns)
-        return any(change.kind == "state" for found in changes for change in found)
+    def _uninitialised_parts(self) -> LeftOut:
+        return LeftOut()
 
     def _learn_more(self) -> bool:
         return False
@@ -110,6 +127,8 @@ class Reference(Baseline):
             if outcome.raised and outcome.raised.startswith(PROGRAM_ERRORS):
                 raise KitError(f"The function does not run in eager: {outcome.raised}")
         self._input_size = max(map(rounding.typical_size, call.arguments().values()), default=0.0)
+        devices = {tensor.device for tensor in call.inputs().values()}
+        self.has_float64 = all(map(precision.has_float64, devices))
 
     @property
     def calls_given(self) -> int:
@@ -119,7 +138,7 @@ class Reference(Baseline):
     @functools.cached_property
     def with_repeats(self) -> "Reference":
         """For the same call made several times, if eager can repeat it, and else this reference."""
-        call = further_calls.with_repeats(self.call)
+        call = further_calls.with_repeats(self.call, self.eager)
         if call is not self.call and not self.eager.raised:
             with contextlib.suppress(KitError):
                 repeated = Reference(call)
@@ -140,6 +159,31 @@ class Reference(Baseline):
         reruns = (self._run(seed=seed) for seed in range(1, 1 + _RERUNS_IF_RANDOM))
         count = _RERUNS_IF_RANDOM if self.eager.drew else 0
         return any(self_difference(self.eager, run) for run in itertools.islice(reruns, count))
+
+    def random_parts(self, expected: Outcome, actual: Outcome) -> LeftOut:
+        return self._draws.left_out_of(expected, actual)
+
+    @functools.cached_property
+    def _draws(self) -> Draws:
+        draws = Draws(self.call, self.eager)
+        if draws.any and not draws.reach_everything:
+            # `tolist()` and batch norm's running statistics carry values where no operator shows.
+            if _lines_up(self.eager, other := self._run(seed=1)):
+                draws.reached.add_changes(self.eager, other)
+            else:
+                draws.reach_everything = True
+        return draws
+
+    def _uninitialised_parts(self) -> LeftOut:
+        """Memory that nothing wrote to may hold the same twice by chance, so it is filled."""
+        parts, runs = LeftOut(), []
+        for filling in _FILLINGS:
+            filled: list[Any] = []
+            runs.append(self._run(intercepting(functools.partial(_filling, filling, filled))))
+            if not filled or not _lines_up(self.eager, runs[-1]):
+                break
+            parts.add_changes(runs[0], runs[-1], by_element=True)
+        return parts
 
     def _learn_more(self) -> bool:
         """Eager can be exact by luck, so see how it rounds on inputs a last digit away."""
@@ -177,7 +221,7 @@ def self_difference(first: Outcome, second: Outcome) -> str | None:
     """Why nothing can be held to these two eager runs, if they disagree."""
     if len(first.calls) != len(second.calls):
         change = "the number of calls changes from run to run"
-    elif [bool(x.raised) for x in first.calls] != [bool(x.raised) for x in second.calls]:
+    elif not _lines_up(first, second):
         change = "it raises only sometimes"
     elif found := Comparator().compare(_stateless(first), _stateless(second)):
         change = f"{found[0].where} changes from run to run"
@@ -185,6 +229,30 @@ def self_difference(first: Outcome, second: Outcome) -> str | None:
         return None
     question = "Do the calls undo what they change?" if first.later else "Is it random?"
     return f"the model differs from itself in eager: {change}. {question}"
+
+
+def is_identical(expected: Outcome, actual: Outcome) -> bool:
+    """Do they agree to the last digits, so that there is nothing to excuse or to leave out?"""
+    return _lines_up(expected, actual) and not _UNFORGIVING.compare(expected, actual)
+
+
+def _lines_up(first: Outcome, second: Outcome) -> bool:
+    return [bool(x.raised) for x in first.calls] == [bool(x.raised) for x in second.calls]
+
+
+def _has_wrong_values(differences: list[Difference]) -> bool:
+    return any(difference.wrong is not None for difference in differences)
+
+
+def _filling(
+    numbers: tuple[float, int], filled: list[Any], operator: Any, args: Any, kwargs: Any
+) -> Any:
+    result = operator(*args, **kwargs)
+    is_new = operator.__name__.startswith(("empty", "new_empty"))
+    if is_new and is_dense(result) and result.numel() and not result.is_quantized:
+        filled.append(operator)
+        result.fill_(numbers[0] if result.is_floating_point() else numbers[1])
+    return result
 
 
 def _stateless(outcome: Outcome) -> Outcome:

@@ -7,6 +7,7 @@ import torch
 MARGIN = 4  # a route may round this many times worse than eager does
 FEWEST_SAMPLES = 5  # with fewer, the usual spacing could be that of a jump
 ABSOLUTE = 1e-5  # as in torch.testing.assert_close, for data of ordinary size
+_BEYOND_FLOAT64 = 1e-11  # a relative error that arithmetic in float64 seldom makes
 _RELATIVE = {
     torch.float64: 1e-7,
     torch.complex128: 1e-7,
@@ -33,12 +34,19 @@ def rounding_error(eager: torch.Tensor, exact: torch.Tensor) -> float:
     return max(0.0, error.max().item()) if error.numel() else 0.0
 
 
-def tolerance(expected: torch.Tensor, error: float, input_size: float) -> Tolerance:
+def tolerance(
+    expected: torch.Tensor, error: float, input_size: float, margin: int = MARGIN
+) -> Tolerance:
+    """`error` is eager's own `rounding_error`, of which a route may have `margin` times as much."""
     if not _is_inexact(expected):
-        return Tolerance(flips=int(MARGIN * error))
+        return Tolerance(flips=int(margin * error))
+    size = typical_size(expected)
     rtol = _RELATIVE.get(expected.dtype) or max(4e-3, 2 * torch.finfo(expected.dtype).eps)
-    floor = min(ABSOLUTE, rtol) * min(1.0, max(input_size, typical_size(expected)))
-    return Tolerance(rtol, MARGIN * error + floor)
+    if expected.dim() == 0 and error > _BEYOND_FLOAT64 * size:
+        # A Python float that came from a narrower tensor, as `loss.item()` does.
+        rtol = max(rtol, _RELATIVE[torch.float32])
+    floor = min(ABSOLUTE, rtol) * min(1.0, max(input_size, size))
+    return Tolerance(rtol, margin * error + floor)
 
 
 def outside(actual: torch.Tensor, expected: torch.Tensor, allowed: Tolerance) -> torch.Tensor:
@@ -70,9 +78,10 @@ def beyond_reach(
 
 
 def typical_size(tensor: torch.Tensor) -> float:
-    if not _is_inexact(tensor) or tensor.layout != torch.strided or not tensor.numel():
+    has_values = tensor.layout == torch.strided and tensor.numel() and not tensor.is_meta
+    if not (has_values and _is_inexact(tensor)):
         return 0.0
-    return _wide(tensor.detach()).abs().nan_to_num(posinf=0).mean().item()
+    return _wide(tensor.detach().cpu()).abs().nan_to_num(posinf=0).mean().item()
 
 
 def _is_inexact(tensor: torch.Tensor) -> bool:

@@ -12,7 +12,7 @@ from kitlib.compare import onnx_runtime
 from kitlib.errors import NO_COMPILER, KitError, Unavailable
 from kitlib.internals.caches import fresh_compile, private_graph_caches
 from kitlib.programs.calls import Call
-from kitlib.programs.compilers import compiler, like_eager
+from kitlib.programs.compilers import always_compiling, compiler
 from kitlib.programs.exports import export, flat_inputs
 from kitlib.programs.outcomes import Outcome, describe, observe
 
@@ -33,7 +33,7 @@ class Compiled:
         with (
             fresh_compile() as graphs_captured,
             private_graph_caches() if use_caches else contextlib.nullcontext(),
-            like_eager(),
+            always_compiling(),
         ):
             outcome = observe(call, compiler(self.backend, call.options))
             errors = [each.raised for each in outcome.calls if each.raised]

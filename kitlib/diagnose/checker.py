@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from kitlib.compare.arguments import Calls, call_of, configured, repeatable
-from kitlib.compare.findings import RANDOM, Finding, judge, judge_eager
+from kitlib.compare.findings import OTHER_NUMBERS, RANDOM, Finding, judge, judge_eager
 from kitlib.compare.quiet import quietly
 from kitlib.compare.reference import Reference, self_difference
 from kitlib.compare.routes import EAGER, ROUTES, Compiled, Exported, Route, chosen
@@ -25,7 +25,7 @@ from kitlib.process import Child
 from kitlib.programs.calls import Call
 from kitlib.programs.files import cases
 from kitlib.programs.files.cases import Case
-from kitlib.programs.outcomes import outputs_of
+from kitlib.programs.outcomes import has_gradients, outputs_of
 
 TIMEOUT = 300.0
 _OPTIONAL = ("onnx-dynamo",)  # of the default routes: many models cannot be compared on it
@@ -55,13 +55,14 @@ def check(
     `explain=False` gives verdicts alone, without the further compiles that find your line and the
     stage, and try the kit's passes.
     """
-    names, calls = chosen(routes), repeatable(calls)
+    names = chosen(routes)
     with quietly():
+        calls = repeatable(calls)
         call = configured(call_of(fn, args, kwargs, calls), options, thorough, not routes)
         case = Case(call, None if expected is None else outputs_of(expected))
         references = references_for(call, gradients)
         findings = {
-            name: list(_examine(case, references, name, explain))[-1]
+            name: list(examine(case, references, name, explain))[-1]
             for name in _with_eager(names, case.expected is not None)
         }
     setup = {"calls": calls, "options": options, "own_backend": not routes}
@@ -137,7 +138,7 @@ def _examine_file(
         references = references_for(case.call, gradients)
         yield {}
         for route in _with_eager([name], case.expected is not None):
-            yield from ({route: found} for found in _examine(case, references, route, explain))
+            yield from ({route: found} for found in examine(case, references, route, explain))
 
 
 def _references_in(
@@ -171,10 +172,7 @@ def _with_own_gradients(first: Reference) -> list[Reference]:
     if not any(tensor.requires_grad for tensor in first.call.inputs().values()):
         return []
     other = Reference(first.call.with_own_gradients())
-    given = other.eager.calls[: other.calls_given]
-    if any(each.raised for each in given) or not any(each.gradients for each in given):
-        return []
-    return [other]
+    return [other] if has_gradients(other.eager.calls[: other.calls_given]) else []
 
 
 def _in_the_other_grad_mode(first: Reference) -> list[Reference]:
@@ -193,7 +191,7 @@ def first_failure(references: list[Reference], route: Route) -> tuple[Reference,
     if isinstance(route, Exported):
         finding = judge(references[0], route)
         if finding.verdict == "ok" and references[-1].call.gradients:
-            finding = _noting(finding, "ONNX has no backward: only outputs compared")
+            finding = finding.noting("ONNX has no backward: only outputs compared")
         return references[0], finding
     also = ""
     for reference in references:
@@ -209,12 +207,11 @@ def first_failure(references: list[Reference], route: Route) -> tuple[Reference,
         # A backward that only eager refuses is a mismatch. One that both refuse is no test.
         if reference.call.gradients and (raised := reference.eager.raised):
             raise KitError(f"Eager cannot compute this model's gradients: {raised}")
-    return asked[0], _noting(asked[1], also)
+    return asked[0], asked[1].noting(also)
 
 
-def _examine(
-    case: Case, references: list[Reference], name: str, explain: bool
-) -> Iterator[Finding]:
+def examine(case: Case, references: list[Reference], name: str, explain: bool) -> Iterator[Finding]:
+    """The verdict on one route, and then the same finding with more and more explanation."""
     if name == EAGER:
         yield (finding := replace(_examine_eager(case, references[0]), route=name))
         if finding.failed and explain:
@@ -229,32 +226,36 @@ def _examine(
     setup["grad_mode"] = reference.call.grad_mode
     finding = replace(finding, route=name, setup=setup)
     if finding.verdict == "ok" and not isinstance(ROUTES[name], Exported):
-        finding = _noting(finding, _coverage(reference.with_repeats))
+        finding = finding.noting(*_coverage(reference.with_repeats))
     backend = case.call.options.get("backend") or name
-    if name == "inductor" != backend and finding.verdict != "error":
-        finding = _noting(finding, f"with backend {getattr(backend, '__name__', backend)}")
+    if name == "inductor" and backend != name and finding.verdict != "error":
+        finding = finding.noting(f"with backend {getattr(backend, '__name__', backend)}")
     yield finding
     if finding.failed and explain:
         yield from explained(reference, ROUTES[name], finding)
 
 
-def _coverage(reference: Reference) -> str:
+def _coverage(reference: Reference) -> list[str]:
     """How many calls agreed, and what an ok says nothing about."""
     call, count = reference.call, len(reference.eager.calls)
-    untried = {
-        "later calls" if count == 1 else "other calls": call.only_repeats or not call.made_up,
-        "strides": not call.strides,
-        "gradients": not call.gradients,
-    }
-    names = ", ".join(name for name, is_untried in untried.items() if is_untried)
-    made_up = f", {len(call.made_up)} of them made up" if call.made_up else ""
-    made_up = " with the same arguments" if call.only_repeats else made_up
-    facts = [f"{count} calls{made_up}" * (count > 1), f"not tried: {names}" * bool(names)]
-    return "; ".join(filter(None, facts))
-
-
-def _noting(finding: Finding, note: str) -> Finding:
-    return replace(finding, reason="; ".join(filter(None, [finding.reason, note])))
+    notes, untried = [], []
+    if call.only_repeats:
+        notes.append(f"{count} calls with the same arguments")
+    elif call.made_up:
+        notes.append(f"{count} calls, {len(call.made_up)} of them made up")
+    elif count > 1:
+        notes.append(f"{count} calls")
+    if call.only_repeats or not call.made_up:
+        untried.append("later calls" if count == 1 else "other calls")
+    if not call.strides:
+        untried.append("strides")
+    if not call.gradients:
+        untried.append("gradients")
+    if untried:
+        notes.append(f"not tried: {', '.join(untried)}")
+    if any(each.drew for each in reference.eager.calls):
+        notes.append(OTHER_NUMBERS)
+    return notes
 
 
 def _examine_eager(case: Case, reference: Reference) -> Finding:

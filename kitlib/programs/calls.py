@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import dataclasses
 import functools
+import inspect
 import itertools
 import os
-import random
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
 import torch
 
+from .copies import Copier, copy_of
+from .devices import Generators
 from .trees import tensors
 from .variables import borrowed, reached_from
 
@@ -35,6 +35,7 @@ class Call:
     signs: bool = False  # of zeros
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # of torch.compile
     # Each call that the user gave, the first included: a list, or a function that yields them.
+    # An item is what `Call.of` takes, or a whole Call, whose function is then the one called.
     given: Any = None
     shared_kwargs: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     made_up: tuple[Variation, ...] = ()
@@ -45,8 +46,13 @@ class Call:
 
     @classmethod
     def of(cls, fn: Callable[..., Any], args: Any, kwargs: Mapping[str, Any] | None = None) -> Call:
-        """`args` is a tuple or list of arguments, a mapping of keywords, or one argument."""
-        if isinstance(args, Mapping):
+        """`args` is a tuple or list of arguments, a mapping of keywords, or one argument.
+
+        A mapping whose keys are not the function's keywords is one argument, as a batch is.
+        """
+        if isinstance(args, Call):
+            return args
+        if isinstance(args, Mapping) and not _takes_it_whole(fn, args, kwargs or {}):
             return cls(fn, (), {**args, **(kwargs or {})})
         args = tuple(args) if isinstance(args, (tuple, list)) else (args,)
         return cls(fn, args, dict(kwargs or {}))
@@ -58,8 +64,7 @@ class Call:
         call = cls(fn, (), {}, given=given, shared_kwargs=dict(kwargs or {}))
         with each_call(call) as steps:
             for first in steps:
-                arguments = (first.args, first.kwargs)
-                args, keywords = copy.deepcopy(arguments, _copied_by_hand(arguments))
+                args, keywords = copy_of((first.args, first.kwargs))
                 return dataclasses.replace(call, args=args, kwargs=keywords)
         raise ValueError("there is no call among the calls")
 
@@ -85,7 +90,7 @@ class Call:
         for variable in reached_from(self.fn, self.args, self.kwargs):
             if variable.holds_state:
                 taken = variable.name in captured or variable.name in ("args", "kwargs", "output")
-                captured[variable.name + "'" * taken] = variable.get()
+                captured[f"{variable.name}'" if taken else variable.name] = variable.get()
         if isinstance(self.fn, functools.partial):
             captured.update({f"bound[{index}]": arg for index, arg in enumerate(self.fn.args)})
             captured.update(self.fn.keywords)
@@ -110,6 +115,23 @@ class Variation:
     kwargs: dict[str, Any]
 
 
+def _takes_it_whole(fn: Any, mapping: Mapping[Any, Any], kwargs: Mapping[str, Any]) -> bool:
+    fn = getattr(fn, "_orig_mod", fn)  # a compiled module takes anything
+    try:
+        signature = inspect.signature(getattr(fn, "forward", fn))
+    except (TypeError, ValueError):  # a builtin
+        return False
+
+    def fits(args: tuple[Any, ...], keywords: Mapping[Any, Any]) -> bool:
+        try:
+            signature.bind(*args, **keywords)
+        except TypeError:
+            return False
+        return True
+
+    return not fits((), {**mapping, **kwargs}) and fits((mapping,), kwargs)
+
+
 @contextlib.contextmanager
 def private_copy(
     call: Call, convert: Callable[[torch.Tensor], torch.Tensor] | None = None
@@ -120,20 +142,12 @@ def private_copy(
     """
     variables = reached_from(call.fn, call.args, call.kwargs, call.given)
     stateful = [variable for variable in variables if variable.holds_state]
-    memo = _copied_by_hand([call.inputs(), call.given, call.made_up, [x.get() for x in stateful]])
-    memo.update(_converted(list(call.inputs().values()), convert) if convert else {})
-    memo[id(call.options)] = call.options
-    copied = copy.deepcopy(call, memo)
+    copier = Copier(_converted(list(call.inputs().values()), convert) if convert else None)
+    names = ("fn", "args", "kwargs", "given", "shared_kwargs", "made_up")
+    copied = dataclasses.replace(call, **{name: copier.copy(getattr(call, name)) for name in names})
     with borrowed(variables):
         for variable in stateful:
-            known = len(memo)
-            try:
-                variable.set(copy.deepcopy(variable.get(), memo))
-            except Exception:
-                if tensors(variable.get(), ""):  # anything else, such as a lock, can be shared
-                    raise
-                for half_copied in list(memo)[known:]:
-                    del memo[half_copied]
+            variable.set(copier.copy(variable.get()))
         yield copied
 
 
@@ -142,20 +156,18 @@ def each_call(
     call: Call, convert: Callable[[torch.Tensor], torch.Tensor] | None = None
 ) -> Iterator[Iterator[Call]]:
     """Each call in turn, on one private copy, with the state that the user's generator gave it."""
-    with _settings_kept(), private_copy(call, convert) as own, contextlib.ExitStack() as undo:
-        steps = _steps(own, undo)
+    generators = Generators(call.inputs().values())
+    with contextlib.ExitStack() as undo:
+        undo.enter_context(generators.kept())
+        undo.enter_context(_settings_kept())
+        own = undo.enter_context(private_copy(call, convert))
+        steps = _steps(own, generators, undo)
         is_single = own.given is None and not own.made_up
         yield steps if is_single or not convert else _converting(steps, own, convert, undo)
 
 
-def seed_all(seed: int) -> None:
-    torch.default_generator.manual_seed(seed)
-    random.seed(seed)
-    np.random.seed(seed)
-
-
-def _steps(own: Call, undo: contextlib.ExitStack) -> Iterator[Call]:
-    seed_all(0)
+def _steps(own: Call, generators: Generators, undo: contextlib.ExitStack) -> Iterator[Call]:
+    generators.seed(0)
     if own.grad_mode is not None:
         torch.set_grad_enabled(own.grad_mode)
         # Without gradients eager's transformer takes a short cut, which zeroes padded positions.
@@ -173,8 +185,9 @@ def _steps(own: Call, undo: contextlib.ExitStack) -> Iterator[Call]:
         if position >= MOST_CALLS + len(own.made_up):
             raise ValueError(f"there are more than {MOST_CALLS:,} calls")
         if position not in own.left_out:
-            yield own.alone(step.args, step.kwargs)
-        seed_all(position + 1)  # the next inputs must not depend on what this call drew
+            fn = step.fn if isinstance(step, Call) else own.fn
+            yield dataclasses.replace(own.alone(step.args, step.kwargs), fn=fn)
+        generators.seed(position + 1)  # the next inputs must not depend on what this call drew
 
 
 def _converting(
@@ -196,12 +209,9 @@ def _converting(
 
 @contextlib.contextmanager
 def _settings_kept() -> Iterator[None]:
-    """The process-wide state that a run seeds, or that calls commonly change."""
+    """The process-wide state that calls commonly change."""
     environment = dict(os.environ)
     with contextlib.ExitStack() as undo:
-        undo.callback(torch.set_rng_state, torch.get_rng_state())
-        undo.callback(random.setstate, random.getstate())
-        undo.callback(np.random.set_state, np.random.get_state())
         undo.callback(torch.set_grad_enabled, torch.is_grad_enabled())
         undo.callback(torch.set_default_dtype, torch.get_default_dtype())
         try:
@@ -211,29 +221,6 @@ def _settings_kept() -> Iterator[None]:
                 if not name.startswith(("TORCH", "TRITON")):  # the compiler notes its folders there
                     del os.environ[name]
             os.environ.update(environment)
-
-
-def _copied_by_hand(tree: Any) -> dict[int, Any]:
-    """A memo for deepcopy, which refuses a result of autograd and makes a view a plain tensor."""
-    memo: dict[int, Any] = {}
-
-    def copy_of(tensor: torch.Tensor) -> torch.Tensor:
-        if id(tensor) not in memo and not tensor.is_leaf:
-            with torch.enable_grad():
-                memo[id(tensor)] = tensor.detach().requires_grad_().clone()
-        return copy.deepcopy(tensor, memo)
-
-    for tensor in tensors(tree, "").values():
-        base = tensor._base if type(tensor) is torch.Tensor else None
-        if base is not None and hasattr(tensor, "_view_func") and id(tensor) not in memo:
-            with torch.set_grad_enabled(not tensor.is_leaf):
-                view = tensor._view_func(copy_of(base))
-            if view is not None and (base.requires_grad == tensor.requires_grad):
-                vars(view).update(vars(tensor))  # such as what mark_dynamic noted
-                memo[id(tensor)] = view
-        if not tensor.is_leaf:
-            copy_of(tensor)
-    return memo
 
 
 def _converted(

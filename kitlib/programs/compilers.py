@@ -9,16 +9,8 @@ from typing import Any
 
 import torch
 
-# Each release has only some of these.
-_SETTINGS: dict[str, dict[str, Any]] = {
-    "torch._inductor.config": {"fallback_random": True},
-    "torch._dynamo.config": {
-        "use_numpy_random_stream": True,
-        # Past the limit a call runs in eager, and would agree with eager without being tested.
-        "cache_size_limit": 1_000_000,
-        "accumulated_cache_size_limit": 1_000_000,
-    },
-}
+_INDUCTOR, _DYNAMO = "torch._inductor.config", "torch._dynamo.config"
+_NO_LIMIT = 1_000_000
 
 
 def compiler(backend: Any, options: Mapping[str, Any]) -> Callable[..., Any]:
@@ -29,20 +21,35 @@ def compiler(backend: Any, options: Mapping[str, Any]) -> Callable[..., Any]:
 
     def compile_fn(fn: Callable[..., Any]) -> Callable[..., Any]:
         settings = dict(keywords.get("options") or {})  # torch.compile takes entries out of it
-        settings.pop("fallback_random", None)
+        if importlib.import_module(_INDUCTOR).fallback_random:
+            settings.pop("fallback_random", None)
         return torch.compile(fn, **{**keywords, "options": settings or None})
 
     return compile_fn
 
 
 @contextlib.contextmanager
-def like_eager() -> Iterator[None]:
-    """Compiled code draws eager's random numbers, and never gives up on recompiling."""
+def always_compiling() -> Iterator[None]:
+    """Past Dynamo's limit on recompiling, a call would run in eager, and agree without a test."""
+    with _settings(_DYNAMO, cache_size_limit=_NO_LIMIT, accumulated_cache_size_limit=_NO_LIMIT):
+        yield
+
+
+@contextlib.contextmanager
+def eagers_random_numbers() -> Iterator[None]:
+    """Compiled code draws the numbers that eager does. That changes what is compiled."""
+    with _settings(_INDUCTOR, fallback_random=True):  # noqa: SIM117
+        with _settings(_DYNAMO, use_numpy_random_stream=True):
+            yield
+
+
+@contextlib.contextmanager
+def _settings(module: str, **settings: Any) -> Iterator[None]:
+    """Change those of the settings that this release has."""
+    config = importlib.import_module(module)
     with contextlib.ExitStack() as undo:
-        for module, settings in _SETTINGS.items():
-            config = importlib.import_module(module)
-            for name, value in settings.items():
-                if hasattr(config, name):
-                    undo.callback(setattr, config, name, getattr(config, name))
-                    setattr(config, name, value)
+        for name, value in settings.items():
+            if hasattr(config, name):
+                undo.callback(setattr, config, name, getattr(config, name))
+                setattr(config, name, value)
         yield

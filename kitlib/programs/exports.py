@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from .calls import Call, each_call
+from .copies import Copier
 from .outcomes import Outcome
 from .trees import tensors
 
@@ -21,12 +21,14 @@ class Flat(torch.nn.Module):
         self.training = False
         # An exporter takes only the parameters of submodules for weights.
         self.models = torch.nn.ModuleList(_modules_in(call.owners()))
-        examples = [id(tensor) for tensor in call.arguments().values()]
+        examples = list(call.arguments().values())
         wanted = list(tensors_of(eager))
 
         def run(*flat: torch.Tensor) -> tuple[torch.Tensor, ...]:
-            memo: dict[int, Any] = {key: flat[index] for index, key in enumerate(examples)}
-            args, kwargs = copy.deepcopy((call.args, call.kwargs), memo)
+            copier = Copier()
+            for index, example in enumerate(examples):
+                copier.use(example, flat[index])
+            args, kwargs = copier.copy((call.args, call.kwargs))
             found = tensors(call.fn(*args, **kwargs), "output")
             return tuple(found[path] for path in (found if eager.raised else wanted))
 
@@ -48,7 +50,10 @@ def _modules_in(tree: Any) -> list[torch.nn.Module]:
 
 
 def tensors_of(outcome: Outcome) -> dict[str, torch.Tensor]:
-    return {path: x for path, x in outcome.outputs.items() if isinstance(x, torch.Tensor)}
+    """The tensors among the outputs. Their attributes cannot be exported, and are left out."""
+    found = {path: x for path, x in outcome.outputs.items() if isinstance(x, torch.Tensor)}
+    attributes = tuple(f"{path}." for path in found)
+    return {path: x for path, x in found.items() if not path.startswith(attributes)}
 
 
 def flat_inputs(call: Call) -> dict[str, torch.Tensor]:

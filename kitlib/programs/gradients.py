@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
-import copy
 import dataclasses
 from typing import Any, NamedTuple
 
 import torch
 
 from .calls import Call
+from .copies import Copier
+from .devices import without_autocast
 from .snapshots import plain
 from .trees import tensors
 
@@ -37,10 +37,7 @@ def gradients_of(result: Any, sources: dict[str, Source]) -> dict[str, torch.Ten
     # Equal weights would hide a gradient that lands on the wrong element.
     weights = [(torch.arange(y.numel()) % 7 + 1).to(y).reshape(y.shape) for y in outputs]
     edges = [source.edge for source in sources.values()]
-    with contextlib.ExitStack() as stack:
-        if hasattr(torch, "autocast"):  # a training loop leaves autocast before the backward
-            for device in {"cpu", *(output.device.type for output in outputs)} - {"meta"}:
-                stack.enter_context(torch.autocast(device, enabled=False))
+    with without_autocast(outputs):  # as a training loop does
         found = torch.autograd.grad(outputs, edges, weights, allow_unused=True)
     return {
         path: plain(torch.zeros_like(source.tensor) if found[index] is None else found[index])
@@ -50,19 +47,20 @@ def gradients_of(result: Any, sources: dict[str, Source]) -> dict[str, torch.Ten
 
 def _with_floats_that_require_grad(call: Call, sources: dict[str, torch.Tensor]) -> Call:
     """Replace each float argument by the copy of a new leaf, which is added to `sources`."""
-    memo: dict[int, Any] = {}
+    copier, seen = Copier(), set()
     for path, tensor in call.arguments().items():
         is_float = tensor.is_floating_point() or tensor.is_complex()
         if isinstance(tensor, torch.nn.Parameter) or not is_float:
-            memo[id(tensor)] = tensor
-        elif id(tensor) not in memo:
+            copier.use(tensor, tensor)
+        elif id(tensor) not in seen:
+            seen.add(id(tensor))
             sources[path] = tensor.detach().requires_grad_()
             with torch.enable_grad():
-                memo[id(tensor)] = sources[path].clone()  # a leaf could not be written to
-            vars(memo[id(tensor)]).update(vars(tensor))  # such as what mark_dynamic noted
+                new = copier.use(tensor, sources[path].clone())  # a leaf could not be written to
+            vars(new).update(vars(tensor))  # such as what mark_dynamic noted
         else:
             sources.pop(path, None)
-    args, kwargs = copy.deepcopy((call.args, call.kwargs), memo)
+    args, kwargs = copier.copy((call.args, call.kwargs))
     return dataclasses.replace(call, args=args, kwargs=kwargs)
 
 

@@ -10,8 +10,16 @@ def shaken(tensor: torch.Tensor, generator: torch.Generator, at_least: float = 0
     # A wide type loses digits inside a long sum. A narrow one is summed in float32.
     digits = 128 if tensor.element_size() >= 4 else 2
     wide = torch.float64 if tensor.element_size() > 4 else torch.float32
-    noise = torch.empty(tensor.shape, dtype=wide).uniform_(-1, 1, generator=generator)
+    noise = torch.empty(tensor.shape, dtype=wide, device="cpu")
+    noise.uniform_(-1, 1, generator=generator)
     values = tensor.detach().to(wide)
     size = torch.clamp(values.abs(), at_least, torch.finfo(wide).max)
     moved = values + noise.to(tensor.device) * size * (digits * torch.finfo(tensor.dtype).eps)
-    return torch.empty_like(tensor).copy_(moved)
+    return torch.empty_like(tensor).copy_(kept_in_range(values, moved))
+
+
+def kept_in_range(tensor: torch.Tensor, moved: torch.Tensor) -> torch.Tensor:
+    """On CUDA a probability above 1 fails an assertion, which ends CUDA for the process."""
+    if not tensor.is_cuda:
+        return moved
+    return torch.where(tensor <= 1, moved.clamp(max=1), moved)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import functools
 import re
 import types
 from collections.abc import Callable
@@ -13,7 +12,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from .calls import Call, each_call, seed_all
+from .calls import Call, each_call
+from .devices import Generators, numpy_state
 from .gradients import Source, differentiable, gradients_of
 from .snapshots import UNREADABLE, is_dense, kind_of, plain, state_of
 from .snapshots import identical as identical
@@ -39,7 +39,8 @@ class Outcome:
     strides: dict[str, list[int]] = dataclasses.field(default_factory=dict)  # if asked for
     signs: bool = False  # whether those of zeros count
     unreadable: list[str] = dataclasses.field(default_factory=list)  # parts of the output
-    drew: bool = False  # random numbers from torch
+    drew: bool = False  # random numbers from torch or NumPy
+    error_classes: list[str] = dataclasses.field(default_factory=list)  # of what it raised
     later: list[Outcome] = dataclasses.field(default_factory=list)  # of the calls after this one
 
     @property
@@ -66,36 +67,57 @@ def observe(
     outcomes: list[Outcome] = []
     earlier: dict[str, torch.Tensor] = {}
     copies: dict[int, Any] = {}
-    wrapped = None
+    wrappers: dict[int, Callable[..., Any]] = {}
+
+    def run(step: Call) -> Any:
+        if id(step.fn) not in wrappers:
+            wrappers[id(step.fn)] = wrap(step.fn)
+        return wrappers[id(step.fn)](*step.args, **step.kwargs)
+
+    generators = Generators(call.inputs().values())
     with each_call(call, convert) as steps:
         for step in steps:
-            wrapped = wrapped or functools.lru_cache(None)(functools.partial(wrap, step.fn))
-            seed_all(FIRST_SEED * (seed + 1) + len(outcomes))
-            outcome, result = _observe_one(
-                step, wrapped, wrap_backward(gradients_of), earlier, copies
-            )
+            generators.seed(FIRST_SEED * (seed + 1) + len(outcomes))
+            backward = wrap_backward(gradients_of)
+            outcome, result = _observe_one(step, run, backward, generators, earlier, copies)
             outcomes.append(outcome)
             earlier = tensors(result, PREVIOUS)
     return dataclasses.replace(outcomes[0], later=outcomes[1:])
 
 
+def observe_in_place(call: Call, run: Callable[..., Any]) -> Outcome:
+    """Make one call to `run` with the caller's own objects: no copy, no seed and no backward."""
+    outcome, _ = _observe_one(
+        dataclasses.replace(call, gradients=False),
+        lambda step: run(*step.args, **step.kwargs),
+        gradients_of,
+        Generators(call.inputs().values()),
+        earlier={},
+        copies={},
+    )
+    return outcome
+
+
 def _observe_one(
     call: Call,
-    wrapped: Callable[[], Callable[..., Any]],
+    run: Callable[[Call], Any],
     backward: Callable[..., Any],
+    generators: Generators,
     earlier: dict[str, torch.Tensor],
     copies: dict[int, Any],
 ) -> tuple[Outcome, Any]:
     sources: dict[str, Source] = {}
     if call.gradients:
         call, sources = differentiable(call)
-    before, random_state = state_of(call, copies), torch.get_rng_state()
+    before = state_of(call, copies)
+    torch_before, numpy_before = generators.torch_states(), numpy_state()
     try:
         with torch.enable_grad() if call.gradients else contextlib.nullcontext():
-            result = wrapped()(*call.args, **call.kwargs)
+            result = run(call)
             gradients = backward(result, sources)
     except Exception as error:
-        return Outcome(raised=describe(error)), None
+        classes = [kind.__name__ for kind in type(error).__mro__]
+        return Outcome(raised=describe(error), error_classes=classes), None
     after, made = state_of(call, copies), tensors(result, "output")
     changed = [
         path
@@ -115,7 +137,7 @@ def _observe_one(
         strides=_strides(made) if call.strides else {},
         signs=call.signs,
         unreadable=[path for path, _, opened in parts if not opened and path not in outputs],
-        drew=not torch.equal(random_state, torch.get_rng_state()),
+        drew=generators.torch_drew_since(torch_before) or numpy_state() != numpy_before,
     )
     return outcome, result
 
@@ -127,6 +149,11 @@ def _strides(outputs: dict[str, torch.Tensor]) -> dict[str, list[int]]:
         for path, tensor in outputs.items()
         if is_dense(tensor) and "." not in re.sub(r"\[.*?\]", "", path)
     }
+
+
+def has_gradients(calls: list[Outcome]) -> bool:
+    """Did each of these calls return, and at least one give a gradient?"""
+    return not any(each.raised for each in calls) and any(each.gradients for each in calls)
 
 
 def outputs_of(result: Any) -> dict[str, Any]:
@@ -152,9 +179,10 @@ def describe(error: BaseException) -> str:
 def _aliases(
     outputs: dict[str, torch.Tensor], inputs: dict[str, torch.Tensor]
 ) -> list[tuple[str, str]]:
+    both = {**inputs, **outputs}
     footprints = {
         path: _footprint(tensor)
-        for path, tensor in {**inputs, **outputs}.items()
+        for path, tensor in both.items()
         if is_dense(tensor) and tensor.numel() and tensor.data_ptr()
     }
     paths = list(footprints)
@@ -163,6 +191,7 @@ def _aliases(
         for index, path in enumerate(paths)
         if path in outputs
         for other in paths[:index]
+        if both[path].device == both[other].device
         if np.shares_memory(footprints[path], footprints[other])
     ]
 

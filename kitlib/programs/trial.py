@@ -14,11 +14,11 @@ from typing import Any
 import torch
 
 from .calls import Call
-from .compilers import compiler, like_eager
+from .compilers import always_compiling, compiler, eagers_random_numbers
 from .exchange import pack
 from .exports import export, flat_inputs
 from .noise import shaken
-from .outcomes import Outcome, describe, observe, outputs_of
+from .outcomes import Outcome, describe, has_gradients, observe, outputs_of
 
 CASE = "bisected_case"
 MODEL = "model.onnx"
@@ -52,6 +52,10 @@ def _trial(route: str) -> dict[str, Any]:
         return {"unloadable": describe(error)}
     is_compiled = route != "eager" and not route.startswith("onnx")
     eager = observe(call)
+    if is_compiled and not call.gradients:
+        with_gradients = observe(call.with_own_gradients())
+        if has_gradients(with_gradients.calls):
+            call, eager = call.with_own_gradients(), with_gradients
     shakes = (functools.partial(shaken, generator=torch.Generator().manual_seed(n)) for n in _SEEDS)
     found = {
         "expected": expected,
@@ -74,6 +78,6 @@ def _trial(route: str) -> dict[str, Any]:
             compile_fn(lambda: None)
         except Exception as error:
             return {"unloadable": f"its torch.compile rejects OPTIONS: {describe(error)}"}
-        with like_eager():
+        with always_compiling(), eagers_random_numbers():
             found["actual"] = observe(call, compile_fn).to_data()
     return found

@@ -5,11 +5,14 @@ Functions and classes cannot be copied, so a run borrows their variables and giv
 
 from __future__ import annotations
 
+import argparse
+import array
 import collections
 import contextlib
 import dataclasses
 import dis
 import functools
+import io
 import operator
 import random
 import types
@@ -22,10 +25,18 @@ import torch
 from .trees import SCALARS, is_library, tensors, walk
 
 UNSET: Any = type("Unset", (), {})
-_CONTAINERS = (list, tuple, dict, set, collections.deque, bytearray, types.SimpleNamespace)
-_DATA = (*SCALARS, *_CONTAINERS, np.ndarray, random.Random, torch.Generator, torch.nn.Module)
+# The classes of libraries whose instances are the user's data, and so are copied for a run.
+_DATA = (
+    *SCALARS,
+    *(list, tuple, dict, set, collections.deque, collections.UserDict, collections.UserList),
+    *(bytearray, array.array, io.StringIO, np.ndarray, types.SimpleNamespace, argparse.Namespace),
+    *(random.Random, np.random.RandomState, np.random.Generator, torch.Generator),
+    *(functools.partial, torch.nn.Module),
+)
 _NAMESPACES = (type, types.ModuleType, types.FunctionType)
 _CALLED_BY_TORCH = ("forward", "backward", "setup_context")
+_MODULE_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
+_TENSOR_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
 
 
 @dataclasses.dataclass
@@ -60,10 +71,14 @@ class Variable:
     def holds_state(self) -> bool:
         """Is its value something that a call could change, and so needs a copy?"""
         value = self.get()
-        if isinstance(value, types.MethodType):
+        if isinstance(value, (types.MethodType, types.BuiltinMethodType)):
             value = value.__self__
+            if value is None or isinstance(value, (random.Random, np.random.RandomState)):
+                return False  # a plain function, or one that draws from a generator that is seeded
         if self.is_users:
-            is_data = isinstance(value, _DATA) or not is_library(type(value).__module__)
+            is_iterator = isinstance(value, Iterator) and not isinstance(value, io.IOBase)
+            is_own = not is_library(type(value).__module__)
+            is_data = isinstance(value, _DATA) or is_iterator or is_own
             if value is UNSET or (is_data and not isinstance(value, _NAMESPACES)):
                 return True
         elif isinstance(self.holder, (type, types.ModuleType)):
@@ -135,7 +150,8 @@ class _Search:
             self._visit_function(node)
         elif isinstance(node, (type, types.ModuleType)):
             self._namespaces.append(node)
-            self._pending += getattr(node, "__bases__", ()) if isinstance(node, type) else ()
+            if isinstance(node, type):
+                self._pending += node.__bases__
         elif isinstance(node, functools.partial):
             self._pending += [node.func, node.args, node.keywords]
         elif isinstance(node, (types.MethodType, staticmethod, classmethod)):
@@ -145,7 +161,13 @@ class _Search:
         elif not is_library(type(node).__module__):
             self._pending.append(type(node))
         if isinstance(node, torch.nn.Module):
-            self._pending += [*node._forward_pre_hooks.values(), *node._forward_hooks.values()]
+            self._add_hooks(node, _MODULE_HOOKS)
+        elif isinstance(node, torch.Tensor):
+            self._add_hooks(node, _TENSOR_HOOKS)
+
+    def _add_hooks(self, owner: Any, names: tuple[str, ...]) -> None:
+        for name in names:
+            self._pending += (getattr(owner, name, None) or {}).values()
 
     def _visit_function(self, fn: types.FunctionType) -> None:
         self._pending.append(getattr(fn, "__wrapped__", None))
@@ -160,7 +182,8 @@ class _Search:
         for key in ("__defaults__", "__kwdefaults__", "__code__"):
             self._add(Variable(f"{fn.__name__}.{key}", fn, key, is_users))
         if is_users:
-            self._namespaces += [fn] * bool(vars(fn))
+            if vars(fn):
+                self._namespaces.append(fn)
             self._mentioned |= mentioned
             self._assigned |= assigned
 
@@ -196,19 +219,28 @@ def _attribute(namespace: Any, name: str) -> Variable:
 @functools.lru_cache(maxsize=4096)
 def _names_in(code: types.CodeType) -> tuple[set[str], set[str], set[str]]:
     """The globals that it uses, every name that it mentions, and what it may assign on a class."""
-    instructions = list(dis.get_instructions(code))
+    instructions = [op for op in dis.get_instructions(code) if op.opname != "EXTENDED_ARG"]
+    texts = {text for text in code.co_consts if isinstance(text, str)}
+    assigned = {
+        op.argval
+        for index, op in enumerate(instructions)
+        if op.opname == "STORE_ATTR" and not _loads_self(instructions[index - 1])
+    }
+    if "setattr" in code.co_names:
+        assigned |= {text for text in texts if text.isidentifier()}
     names = (
         {op.argval for op in instructions if op.opname.endswith("_GLOBAL")},
-        {*code.co_names, *(text for text in code.co_consts if isinstance(text, str))},
-        {
-            op.argval
-            for owner, op in zip(instructions, instructions[1:])  # noqa: B905, RUF007
-            if op.opname == "STORE_ATTR" and not op.argval.startswith("__")
-            if owner.argval == "cls" or not owner.opname.startswith("LOAD_FAST")
-        },
+        {*code.co_names, *texts},
+        {name for name in assigned if not name.startswith("__")},
     )
     for inner in code.co_consts:
         if isinstance(inner, types.CodeType):
             for index, more in enumerate(_names_in(inner)):
                 names[index].update(more)
     return names
+
+
+def _loads_self(op: dis.Instruction) -> bool:
+    """Does it leave `self` on top of the stack? From Python 3.13 one instruction may load two."""
+    last = op.argval[-1] if isinstance(op.argval, tuple) and op.argval else op.argval
+    return "LOAD_FAST" in op.opname and last == "self"

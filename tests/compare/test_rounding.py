@@ -172,7 +172,7 @@ def smallest_caught(program, dtype, size=1.0):
 def test_the_docs_give_the_smallest_planted_fault_that_is_caught(name):
     smallest = [smallest_caught(PROGRAMS[name], dtype) for dtype in DTYPES]
     row = f"| {name} | {' | '.join(f'{fault:g}' for fault in smallest)} |"
-    assert row in (Path(__file__).parents[3] / "docs" / "diagnose.md").read_text(encoding="utf-8")
+    assert row in (Path(__file__).parents[2] / "docs" / "diagnose.md").read_text(encoding="utf-8")
     for dtype, fault in zip(DTYPES, smallest, strict=True):
         for size, times in ((1 / 64, 64), (1.0, 30), (16.0, 2), (1.0, 1000)):
             assert is_caught(PROGRAMS[name], dtype, fault * times, size), (dtype, size, times)

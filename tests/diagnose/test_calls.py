@@ -222,3 +222,16 @@ def test_made_up_calls_are_those_that_eager_accepts():
     assert len({each.kwargs["scale"] for each in made}) == 5
     assert all(each.args[0].min() > 0 for each in made)  # the square root would be NaN
     assert all(len(each.kwargs["at"].unique()) == len(each.kwargs["at"]) for each in made)
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [lambda batch: torch.neg(batch["x"]), lambda x, y: torch.neg(x)],
+    ids=["whole", "keywords"],
+)
+def test_a_data_loader_of_dict_batches_gives_the_calls(fn):
+    loader = torch.utils.data.DataLoader([{"x": row, "y": 0} for row in X.T], 2, shuffle=True)
+    state = torch.get_rng_state()
+    assert finding(fn, calls=loader).reason.startswith("2 calls")
+    assert finding(fn, (), wrong_if(lambda x: len(x) == 1), calls=loader).call == 2
+    assert torch.equal(state, torch.get_rng_state())

@@ -386,12 +386,6 @@ def test_an_input_that_is_a_view_is_still_one():
     assert check(fn, args, routes="eager", expected=(6, True)).ok
 
 
-def holding_a_lock():
-    model = nn.ReLU()
-    model.lock = threading.Lock()
-    return model
-
-
 @pytest.mark.parametrize(
     ("fn", "options", "message"),
     [
@@ -399,7 +393,7 @@ def holding_a_lock():
         (X, {}, "function or a module"),
         (lambda x, y: x, {}, "inputs do not fit"),
         (lambda x: torch.nope(x), {}, "does not run in eager: AttributeError"),
-        (holding_a_lock(), {}, "Cannot copy"),
+        (functools.partial(lambda it, x: x + next(it), (n for n in (1,))), {}, "cannot be copied"),
         (torch.neg, {"options": {"dinamic": True}}, "rejects these options.*dinamic"),
         (torch.neg, {"options": {"options": {"nope": 1}}}, "rejects these options.*nope"),
         (lambda x: x.exp().add_(1), {"routes": "dynamo", "gradients": True}, "cannot compute"),

@@ -27,7 +27,7 @@ def test_check_catches_it(row):
         routes=row["route"],
         calls=None if thorough else call.given,
         options=call.options,
-        gradients=bool(row["gradients"]),
+        gradients=True if row["gradients"] else None,
         thorough=thorough,
         explain=False,
     )[row["route"]]

@@ -77,9 +77,9 @@ class ReleaseCase:
             raise Unavailable(f"its eager cannot run the case: {eager.raised}")
         shaken = map(Outcome.from_data, found.get("shaken", ()))  # older recordings have none
         baseline = Baseline(eager, exact, [again], shaken=shaken)
-        if baseline.unrepeatable:
-            raise Unavailable(baseline.unrepeatable)
         if self.route == EAGER:
+            if baseline.unrepeatable:
+                raise Unavailable(baseline.unrepeatable)
             return judge_eager(eager, found["expected"], baseline)
         return judge_run(baseline, lambda: _actual(found, files, eager), "feeds" in found)
 

@@ -143,6 +143,8 @@ def _facts(finding: Finding) -> list[str]:
     facts = [on_call, finding.reason, *map(str, finding.differences[:MOST_DIFFERENCES])]
     if (hidden := len(finding.differences) - MOST_DIFFERENCES) > 0:
         facts.append(f"and {hidden} more differences")
+    if finding.failed and finding.eagers_numbers:
+        facts.append("compiled with fallback_random, so that it draws eager's random numbers")
     facts += [f"your code: {line}" for line in finding.lines]
     if finding.stage:
         facts.append(f"first wrong stage: {finding.stage}")

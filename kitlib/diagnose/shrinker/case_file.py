@@ -86,7 +86,7 @@ def _spec_of(route: Route) -> RouteSpec:
 def _constants(program: Program, finding: Finding, gradients: bool, is_random: bool) -> list[str]:
     """What `check` and `bisect` read, to run the script as it was run here."""
     options = dict(program.options)
-    if is_random and "mode" not in options:
+    if is_random and not finding.drew_others and "mode" not in options:
         options["options"] = {**(options.get("options") or {}), "fallback_random": True}
     try:
         ast.literal_eval(repr(options))

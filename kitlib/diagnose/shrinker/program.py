@@ -76,7 +76,7 @@ class Program:
     values: dict[str, Value] = field(repr=False)  # in the call that fails
     earlier: tuple[dict[str, Value], ...] = field(default=(), repr=False)  # in the calls before it
     options: Mapping[str, Any] = field(default_factory=dict)  # of torch.compile
-    autocast: torch.dtype | None = None
+    autocast: tuple[str, torch.dtype] | None = None  # a device, and its dtype
     strides: bool = False  # whether they are compared
     signs: bool = False
 

@@ -17,6 +17,7 @@ from kitlib.diagnose.shrinker.merged_calls import merged
 from kitlib.diagnose.shrinker.program import Name, Program, Step, Value, contents, rewrite
 from kitlib.internals.tensors import write_count
 from kitlib.programs.calls import Call, each_call, whole_buffer
+from kitlib.programs.devices import autocast_on
 from kitlib.programs.trees import tensors
 
 _NAMESPACES = {"torch.Tensor": torch.Tensor, "torch": torch, "F": torch.nn.functional}
@@ -61,7 +62,7 @@ def _record_one(call: Call) -> tuple[Program, dict[str, str]]:
         outputs,
         recorder.values,
         options=call.options,
-        autocast=torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else None,
+        autocast=autocast_on(value.tensor for value in recorder.values.values()),
         strides=call.strides,
         signs=call.signs,
     )

@@ -42,7 +42,8 @@ def calls(program: Program) -> list[str]:
     parts = [inputs(call, name) for name, call in zip(makers, program.calls, strict=True)]
     body = [f"yield {name}()" for name in makers]
     if program.autocast:
-        body = [f'with torch.autocast("cpu", {program.autocast}):', *(f"    {x}" for x in body)]
+        device, dtype = program.autocast
+        body = [f'with torch.autocast("{device}", {dtype}):', *(f"    {x}" for x in body)]
     return parts + [printing.definition("calls", [], body)] * (len(body) > 1)
 
 

@@ -18,6 +18,7 @@ from kitlib.errors import KitError
 from kitlib.paths import digest
 from kitlib.process import isolated
 from kitlib.programs.calls import Call
+from kitlib.programs.devices import without_autocast
 from kitlib.programs.files import cases
 from kitlib.programs.outcomes import Outcome
 
@@ -27,8 +28,9 @@ def as_call(program: Program, gradients: bool) -> Call:
     text = f"import torch\nimport torch.nn.functional as F\n{source.function(program)}\n"
     fn = cases.as_module(text, f"<shrunk {digest(text)}>").fn
     each = [_arguments(call) for call in program.calls]
-    given: Any = functools.partial(_under_autocast, program.autocast, each)
-    given = given if program.autocast else each if program.earlier else None
+    given: Any = each if program.earlier else None
+    if program.autocast:
+        given = functools.partial(_under_autocast, *program.autocast, each)
     return Call(fn, each[0], {}, gradients, program.strides, program.signs, program.options, given)
 
 
@@ -44,13 +46,18 @@ def _arguments(program: Program) -> tuple[Any, ...]:
     return tuple(args)
 
 
-def _under_autocast(dtype: torch.dtype | None, calls: list[Any]) -> Iterator[Any]:
-    with torch.autocast("cpu", dtype):
+def _under_autocast(device: str, dtype: torch.dtype, calls: list[Any]) -> Iterator[Any]:
+    with torch.autocast(device, dtype):
         yield from calls
 
 
-@torch.autocast("cpu", enabled=False)  # the script has only what the program says
 def in_process(route: Route, gradients: bool, original: Outcome, program: Program) -> Finding:
+    # The script has only the autocast that the program says, and not the caller's.
+    with without_autocast(value.tensor for value in program.values.values()):
+        return _judged(route, gradients, original, program)
+
+
+def _judged(route: Route, gradients: bool, original: Outcome, program: Program) -> Finding:
     try:
         reference = Reference(as_call(program, gradients))
     except KitError as error:

@@ -34,9 +34,9 @@ Changes = dict[int, Any]  # new values, by position among the flattened argument
 Axes = list[tuple[int, int]]  # the position of a tensor, and one of its dimensions
 
 
-def with_repeats(call: Call) -> Call:
+def with_repeats(call: Call, eager: Outcome) -> Call:
     """A lone call, made several times. That costs no compile unless it changes some state."""
-    if call.given is not None or call.made_up:
+    if call.given is not None or call.made_up or not _may_repeat(call, eager):
         return call
     return replace(call, made_up=(Variation(AGAIN, call.args, call.kwargs),) * _REPEATS)
 
@@ -44,11 +44,16 @@ def with_repeats(call: Call) -> Call:
 def with_made_up_calls(call: Call) -> Call:
     """The call, then each variation that eager accepts, all with their strides compared."""
     maker = _Maker(call)
-    kinds = (maker.values, maker.overlaps, maker.numbers, maker.layouts, maker.sizes)
+    kinds = [maker.repeats, maker.values, maker.offsets, maker.overlaps, maker.numbers]
+    kinds += [maker.layouts, maker.sizes]
+    if not _may_repeat(call, maker.first):
+        kinds = []
+    elif _is_on_cuda(call):
+        kinds = [maker.repeats, maker.offsets, maker.layouts]  # these keep the user's own values
     proposals = itertools.chain.from_iterable(kind() for kind in kinds)
     made = [maker.variation(name, changes) for name, changes in proposals if maker.accepts(changes)]
     # Eager's own kernels disagree on the sign of a zero, so it counts only if it was asked about.
-    signs = any(((x == 0) & x.double().signbit()).any() for x in maker.floats.values())
+    signs = any(((x == 0) & x.float().signbit()).any() for x in maker.floats.values())
     return replace(call, made_up=tuple(made), strides=True, signs=call.signs or signs)
 
 
@@ -69,6 +74,16 @@ def plainer_calls(call: Call) -> Iterator[tuple[str, str, Call]]:
         yield dtype_name(old), dtype_name(new), replace(call, args=args)
 
 
+def _is_on_cuda(call: Call) -> bool:
+    """There a bad index or probability fails an assertion that ends CUDA for the whole process."""
+    return any(tensor.is_cuda for tensor in call.inputs().values())
+
+
+def _may_repeat(call: Call, eager: Outcome) -> bool:
+    """A call that changes its state may be refused the next time, as when a cache is full."""
+    return not (_is_on_cuda(call) and (eager.after or eager.state))
+
+
 class _Maker:
     def __init__(self, call: Call) -> None:
         self._call = call
@@ -83,7 +98,8 @@ class _Maker:
             if not leaf.is_quantized and not leaf.is_meta
         }
         self.floats = {at: x for at, x in self.tensors.items() if x.is_floating_point()}
-        self._was_finite = _is_finite(self._run({}))
+        self.first = self._run({})
+        self._was_finite = _is_finite(self.first)
 
     def variation(self, name: str, changes: Changes) -> Variation:
         """Tensors of its own, since an earlier call may have written to the user's."""
@@ -109,11 +125,15 @@ class _Maker:
         except Exception as error:
             return Outcome(raised=str(error))
 
-    def values(self) -> Iterator[tuple[str, Changes]]:
+    def repeats(self) -> Iterator[tuple[str, Changes]]:
         yield from [(AGAIN, {})] * _REPEATS
+
+    def values(self) -> Iterator[tuple[str, Changes]]:
         if self.floats:
             for factor, name in ((0.75, "other values"), (-1, "values of the other sign")):
                 yield name, {at: _rolled(x, factor) for at, x in self.floats.items()}
+
+    def offsets(self) -> Iterator[tuple[str, Changes]]:
         if self.tensors:
             moved = {at: _placed(x, offset=3) for at, x in self.tensors.items()}
             yield "tensors that start part of the way into their memory", moved
@@ -218,7 +238,7 @@ def _copied(tensors: dict[int, torch.Tensor]) -> Changes:
 
 
 def _rolled(tensor: torch.Tensor, factor: float) -> torch.Tensor:
-    return torch.empty_like(tensor).copy_(tensor.double().roll(1) * factor)
+    return torch.empty_like(tensor).copy_(tensor.cpu().double().roll(1) * factor)
 
 
 def _placed(tensor: torch.Tensor, offset: int) -> torch.Tensor:
@@ -229,16 +249,16 @@ def _placed(tensor: torch.Tensor, offset: int) -> torch.Tensor:
 
 def _refilled(tensor: torch.Tensor, shape: list[int]) -> torch.Tensor:
     """Values in the same range, with no new ties: which of two equals wins is often undefined."""
-    old, count = tensor.flatten(), torch.Size(shape).numel()
+    old, count = tensor.flatten().cpu(), torch.Size(shape).numel()
     new = old.repeat(-(-count // len(old)))[:count].clone()
     extra = new[len(old) :]
     if tensor.is_floating_point():
         generator = torch.Generator().manual_seed(count)
         others = old.double()[torch.randint(len(old), extra.shape, generator=generator)]
-        share = torch.rand(extra.shape, generator=generator, dtype=torch.float64).to(old.device)
+        share = torch.rand(extra.shape, generator=generator, dtype=torch.float64)
         mixed = torch.lerp(extra.double() * (1 - share / 16), others, share / 2)
         extra.copy_(mixed.where(mixed.isfinite(), extra.double()))
     elif tensor.dtype in (torch.int32, torch.int64) and len(old.unique()) == len(old):
-        unused = torch.arange(count, device=old.device)
+        unused = torch.arange(count)
         extra.copy_(unused[~torch.isin(unused, old)][: len(extra)])
-    return new.reshape(shape).detach()
+    return new.reshape(shape).to(tensor.device).detach()
