@@ -189,6 +189,7 @@ def _compiled_by(backend: str) -> RouteSpec:
 ROUTES = {
     "eager": RouteSpec("Eager", (0, 0)),
     **{name: _compiled_by(rung.backend) for name, rung in LADDER.items()},
+    "export": RouteSpec("`torch.export.export`", (2, 3)),
     "onnx-torchscript": RouteSpec("`torch.onnx.export(dynamo=False)`", (0, 0), dynamo=False),
     "onnx-dynamo": RouteSpec("`torch.onnx.export(dynamo=True)`", (2, 5), dynamo=True),
     "kitlib": RouteSpec('`torch.compile(backend="kitlib")`', None, backend="kitlib"),

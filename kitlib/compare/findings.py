@@ -109,8 +109,9 @@ def judge(reference: Reference, route: Route) -> Finding:
     If it draws other random numbers than eager, it runs again with eager's, to compare the rest.
     """
     exported, given = isinstance(route, Exported), reference.calls_given
+    onnx = isinstance(route, Exported) and route.onnx
     run = functools.partial(route.run, reference)
-    found = judge_run(reference, run, exported, given, own_numbers=not exported)
+    found = judge_run(reference, run, exported, given, own_numbers=not exported, onnx=onnx)
     if found.drew_others and not found.failed:
         with eagers_random_numbers():
             found = replace(judge_run(reference, run, exported, given), eagers_numbers=True)
@@ -131,13 +132,15 @@ def judge_run(
     given: int | None = None,
     *,
     own_numbers: bool = False,
+    onnx: bool = True,
 ) -> Finding:
     """The verdict on a route's outcome, whether this torch or an old release produced it.
 
     The calls after the first `given` were made up. With `own_numbers`, the route may have drawn
-    other random numbers than eager, and whatever they reach is left out.
+    other random numbers than eager, and whatever they reach is left out. Of an export, only
+    the first call's tensors are compared, and for `onnx` only those that it returns.
     """
-    if exported and reference.depends_on_the_seed:
+    if exported and onnx and reference.depends_on_the_seed:
         return Finding("skipped", f"{RANDOM}, and ONNX Runtime draws other numbers")
     try:
         actual = run()
@@ -145,7 +148,11 @@ def judge_run(
         if not (reason := why_unavailable(error)):
             raise
         return Finding("skipped", reason)
-    expected = onnx_runtime.comparable(reference.eager) if exported else reference.eager
+    eager = expected = reference.eager
+    if exported:
+        expected = onnx_runtime.comparable(eager)
+    if exported and not onnx:
+        expected = replace(expected, before=eager.before, after=eager.after)
     if given is not None:  # eager took each made-up call alone, but may reject one after others
         kept = itertools.takewhile(lambda call: not call.raised, expected.calls[given:])
         expected = replace(expected, later=[*expected.calls[:given], *kept][1:])
@@ -169,7 +176,7 @@ def judge_run(
     elif left_out.leaves_no_tensor(expected):
         found = Finding("skipped", "random numbers reach every result, so no value was compared")
     else:
-        found = _agreement(reference.eager, expected, actual, exported)
+        found = _agreement(eager, expected, actual, exported)
         if unrepeatable:
             found = found.noting(f"left out, as eager does not repeat it: {_listed(unrepeatable)}")
         if random:
@@ -203,8 +210,10 @@ def _agreement(eager: Outcome, expected: Outcome, actual: Outcome, exported: boo
     if all(value is None for value in seen):
         return Finding("ok", "it returns no value and changes none", vacuous=True)
     found = Finding("ok")
-    if exported and eager.after:
+    if exported and eager.after and not expected.after:
         found = found.noting("ONNX cannot write to its inputs: only outputs compared")
+    if exported and eager.state:
+        found = found.noting("an export has no Python state: only tensors compared")
     if exported and eager.later:
         found = found.noting("an export is for one call: only the first compared")
     return found

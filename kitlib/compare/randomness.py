@@ -14,7 +14,7 @@ from kitlib.compare.left_out import FIELDS, Extent, LeftOut, Part
 from kitlib.internals.tensors import intercepting, is_functional, tree_leaves
 from kitlib.programs.calls import Call
 from kitlib.programs.devices import Generators, numpy_state
-from kitlib.programs.outcomes import Outcome, observe
+from kitlib.programs.outcomes import Outcome, describe, observe
 from kitlib.programs.snapshots import is_dense
 
 # These turn a tensor's values into a Python number or a shape, which may then decide anything.
@@ -32,8 +32,11 @@ class Draws:
         self._is_in_the_call = False
         # The outcome's own copies of the results are made under the mode, and so are followed too.
         follow = intercepting(self._run_operator)(observe)
-        with torch.compiler.set_stance("force_eager"):
-            outcome = follow(call, self._watched, wrap_backward=self._watched)
+        try:
+            with torch.compiler.set_stance("force_eager"):
+                outcome = follow(call, self._watched, wrap_backward=self._watched)
+        except Exception as error:  # not every kind of tensor can be copied under a mode
+            outcome = Outcome(raised=describe(error))
         if any(each.raised for each in outcome.calls):
             self.reach_everything = self.any
         self.reached = LeftOut()

@@ -13,7 +13,7 @@ from kitlib.errors import NO_COMPILER, KitError, Unavailable
 from kitlib.internals.caches import fresh_compile, private_graph_caches
 from kitlib.programs.calls import Call
 from kitlib.programs.compilers import always_compiling, compiler
-from kitlib.programs.exports import export, flat_inputs
+from kitlib.programs.exports import export, flat_inputs, run_exported
 from kitlib.programs.outcomes import Outcome, describe, observe
 
 
@@ -24,6 +24,8 @@ class RunInEager(Protocol):
 
 @dataclass(frozen=True)
 class Compiled:
+    """torch.compile, with this backend."""
+
     backend: str
     caches: bool = True  # whether later calls may find graphs that earlier ones left
 
@@ -49,15 +51,20 @@ class Compiled:
 
 @dataclass(frozen=True)
 class Exported:
+    """An export to ONNX, which ONNX Runtime runs, or else torch.export by itself."""
+
     dynamo: bool
     kit: bool = False
     optimize_model: bool = True
     optimize_runtime: bool = True
+    onnx: bool = True
 
     def run(self, reference: RunInEager) -> Outcome:
         from kitlib.passes import export_onnx
 
         call, eager = reference.call, reference.eager
+        if not self.onnx:
+            return run_exported(call, eager)
         if not eager.raised and not onnx_runtime.comparable(eager).outputs:
             raise Unavailable("it returns no tensor, so there is nothing to export")
         options = {"optimize": self.optimize_model} if self.dynamo else {}
@@ -71,17 +78,22 @@ class Exported:
             return onnx_runtime.run(model, flat_inputs(call), eager, optimize=self.optimize_runtime)
 
     def with_kit(self) -> "Exported":
-        return replace(self, kit=True)
+        return replace(self, kit=self.onnx)  # the kit has no passes for torch.export
 
 
 Route = Compiled | Exported
 
+
+def _route_of(spec: catalog.RouteSpec) -> Route:
+    if spec.backend:
+        return Compiled(spec.backend)
+    if spec.dynamo is None:
+        return Exported(dynamo=True, onnx=False)
+    return Exported(spec.dynamo, kit=not spec.since)
+
+
 EAGER = "eager"
-ROUTES: dict[str, Route] = {
-    name: Compiled(spec.backend) if spec.backend else Exported(bool(spec.dynamo), not spec.since)
-    for name, spec in catalog.ROUTES.items()
-    if name != EAGER
-}
+ROUTES = {name: _route_of(spec) for name, spec in catalog.ROUTES.items() if name != EAGER}
 DEFAULT = ("inductor", "onnx-dynamo")
 
 

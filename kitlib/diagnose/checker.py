@@ -191,7 +191,7 @@ def first_failure(references: list[Reference], route: Route) -> tuple[Reference,
     if isinstance(route, Exported):
         finding = judge(references[0], route)
         if finding.verdict == "ok" and references[-1].call.gradients:
-            finding = finding.noting("ONNX has no backward: only outputs compared")
+            finding = finding.noting("an export's gradients are not compared")
         return references[0], finding
     also = ""
     for reference in references:

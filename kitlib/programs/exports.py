@@ -1,7 +1,8 @@
-"""Export any call to ONNX, however its inputs and outputs are nested."""
+"""Export any call, with torch.export or to ONNX, however its inputs and outputs are nested."""
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ import torch
 
 from .calls import Call, each_call
 from .copies import Copier
-from .outcomes import Outcome
+from .outcomes import Outcome, observe
 from .trees import tensors
 
 
@@ -60,6 +61,23 @@ def flat_inputs(call: Call) -> dict[str, torch.Tensor]:
     """Copies of the call's tensor arguments, by their names in the exported model."""
     arguments = call.arguments().values()
     return {f"input_{index}": tensor.detach().clone() for index, tensor in enumerate(arguments)}
+
+
+def run_exported(call: Call, eager: Outcome) -> Outcome:
+    """The first call, captured by torch.export and run by PyTorch: what it returns and writes."""
+
+    def exported(fn: Callable[..., Any]) -> Callable[..., Any]:
+        def run(*args: Any, **kwargs: Any) -> Any:
+            step = Call(fn, args, kwargs)
+            inputs = tuple(step.arguments().values())
+            return torch.export.export(Flat(step, eager), inputs).module()(*inputs)
+
+        return run
+
+    later = frozenset(range(1, len(eager.calls)))
+    ran = observe(dataclasses.replace(call, gradients=False, left_out=later), exported)
+    outputs = dict(zip(tensors_of(eager), ran.outputs.values()))  # noqa: B905
+    return Outcome(outputs, ran.before, ran.after, raised=ran.raised)
 
 
 def export(

@@ -16,7 +16,7 @@ import torch
 from .calls import Call
 from .compilers import always_compiling, compiler, eagers_random_numbers
 from .exchange import pack
-from .exports import export, flat_inputs
+from .exports import export, flat_inputs, run_exported
 from .noise import shaken
 from .outcomes import Outcome, describe, has_gradients, observe, outputs_of
 
@@ -50,7 +50,7 @@ def _trial(route: str) -> dict[str, Any]:
         expected = outputs_of(case.expected()) if hasattr(case, "expected") else None
     except Exception as error:
         return {"unloadable": describe(error)}
-    is_compiled = route != "eager" and not route.startswith("onnx")
+    is_compiled = route not in ("eager", "export") and not route.startswith("onnx")
     eager = observe(call)
     if is_compiled and not call.gradients:
         with_gradients = observe(call.with_own_gradients())
@@ -60,8 +60,8 @@ def _trial(route: str) -> dict[str, Any]:
     found = {
         "expected": expected,
         "eager": eager.to_data(),
-        # An exported model has random numbers of its own, so the seed must make no difference.
-        "again": observe(call, seed=int(not is_compiled)).to_data(),
+        # An ONNX model has random numbers of its own, so the seed must make no difference.
+        "again": observe(call, seed=int(route == "eager" or route.startswith("onnx"))).to_data(),
         "exact": observe(call, convert=torch.Tensor.double).to_data(),
         "shaken": [observe(call, convert=shake).to_data() for shake in shakes],
     }
@@ -71,6 +71,8 @@ def _trial(route: str) -> dict[str, Any]:
             found["feeds"] = flat_inputs(call)
         except Exception as error:
             found["actual"] = Outcome(raised=describe(error)).to_data()
+    elif route == "export":
+        found["actual"] = run_exported(call, eager).to_data()
     elif is_compiled:
         # Every other route of the ladder has its backend's name.
         compile_fn = compiler("eager" if route == "dynamo" else route, call.options)

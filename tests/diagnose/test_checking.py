@@ -406,3 +406,26 @@ def test_an_input_that_is_a_view_is_still_one():
 def test_bad_arguments_name_their_cause(fn, options, message):
     with pytest.raises(KitError, match=message):
         check(fn, (X,), **options)
+
+
+class Accumulating(nn.Module):
+    def __init__(self, fault):
+        super().__init__()
+        self.fault = fault
+        self.register_buffer("total", torch.zeros(3))
+
+    def forward(self, x, *, scale):
+        fault = self.fault if torch.compiler.is_exporting() else None
+        self.total.add_(x.sum(0) + (fault == "buffer"))
+        x.add_(1 + (fault == "input"))
+        return {"y": nn.functional.dropout(torch.full((9,), scale)) + (fault == "output")}
+
+
+@pytest.mark.parametrize(
+    ("fault", "where"),
+    [(None, []), ("output", ["output['y']"]), ("buffer", ["model.total"]), ("input", ["args[0]"])],
+)
+def test_torch_export_by_itself_is_held_to_what_eager_returns_and_writes(fault, where):
+    report = check(Accumulating(fault), (X,), {"scale": 2.0}, routes="export", explain=False)
+    assert [each.where for each in report["export"].differences] == where
+    assert report.ok == (not fault), report

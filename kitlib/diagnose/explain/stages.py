@@ -29,6 +29,8 @@ class WrongStage:
 
 
 def wrong_stage(reference: Reference, route: Route, failure: Finding) -> WrongStage:
+    if isinstance(route, Exported) and not route.onnx:
+        return WrongStage("torch.export", route, CAPTURE_PARTS)
     if route == route.with_kit():
         stock = Compiled("inductor") if isinstance(route, Compiled) else replace(route, kit=False)
         if not judge(reference, stock).repeats(failure):

@@ -14,7 +14,7 @@ from kitlib.compare.quiet import quietly
 from kitlib.compare.reference import PROGRAM_ERRORS, Baseline
 from kitlib.compare.routes import EAGER, chosen
 from kitlib.errors import KitError, Unavailable
-from kitlib.programs import trial
+from kitlib.programs import SENT_TO_RELEASES, trial
 from kitlib.programs.exchange import unpack
 from kitlib.programs.files import cases
 from kitlib.programs.files.case_text import names_defined
@@ -32,7 +32,7 @@ _NO_TOOL = re.compile(r"ModuleNotFoundError|.*(InvalidCxxCompiler|Module onnx is
 
 def harness_files() -> list[Path]:
     """The modules that are sent to a release, to run the case there."""
-    return sorted(Path(trial.__file__).parent.glob("*.py"))
+    return [Path(trial.__file__).with_name(f"{name}.py") for name in SENT_TO_RELEASES]
 
 
 class ReleaseCase:
@@ -81,7 +81,8 @@ class ReleaseCase:
             if baseline.unrepeatable:
                 raise Unavailable(baseline.unrepeatable)
             return judge_eager(eager, found["expected"], baseline)
-        return judge_run(baseline, lambda: _actual(found, files, eager), "feeds" in found)
+        onnx, run = "feeds" in found, functools.partial(_actual, found, files, eager)
+        return judge_run(baseline, run, onnx or self.route == "export", onnx=onnx)
 
     def _is_on_trial(self, raised: str) -> bool:
         """Is this error of an old eager the behaviour in question, and not a missing feature?"""

@@ -64,7 +64,8 @@ def _judged(route: Route, gradients: bool, original: Outcome, program: Program) 
         return Finding("skipped", str(error))
     if bool(reference.eager.calls[-1].raised) != bool(original.raised):
         return Finding("skipped", "the cut changed whether eager raises")
-    if isinstance(route, Exported) and reference.eager.after and not original.after:
+    is_onnx = isinstance(route, Exported) and route.onnx
+    if is_onnx and reference.eager.after and not original.after:
         return Finding("skipped", "the cut added a write to an input, which ONNX cannot express")
     return judge(reference, route)
 

@@ -24,6 +24,8 @@ Shares = dict[tuple[str, str], float]  # by a function's file and qualified name
 
 def shares(route: Route) -> Shares:
     """The share of the ordinary programs that run each function, or each of its branches."""
+    if isinstance(route, Exported) and not route.onnx:
+        return _shares(route, "export")
     if isinstance(route, Exported):
         return _shares(Exported(route.dynamo), f"onnx-{route.dynamo}")
     return _shares(Compiled("inductor"), "inductor")
