@@ -107,8 +107,9 @@ def warm_compiler() -> None:
 
         cpu_vec_isa.pick_vec_isa()
         trace_rules.get_torch_obj_rule_map()  # now, or it would keep the mock below
-        # Where a GPU is visible, a compile begins by saving its random state. That would start
-        # CUDA, which no forked child could then use, so the warming ends there.
+        if torch.accelerator.is_available():
+            return  # any compile would start it, and no forked child could then use it
+        # Dynamo looks for a GPU by itself. If it finds one after all, it gets no further than this.
         with mock.patch.object(torch.cuda, "get_rng_state", side_effect=RuntimeError):
             # With more threads Inductor would start a pool, and a fork would wait for it for ever.
             torch.compile(lambda x: x + 1, options={"compile_threads": 1})(torch.ones(1))
