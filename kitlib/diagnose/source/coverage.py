@@ -1,7 +1,6 @@
 """Note which of PyTorch's functions run, and for which piece of the compiler's work."""
 
 import contextlib
-import cProfile
 import sys
 import traceback
 from collections import Counter
@@ -10,6 +9,7 @@ from dataclasses import dataclass, field
 from types import CodeType, FrameType
 from typing import Any
 
+from kitlib.diagnose.source import profilers
 from kitlib.internals.source import hooks
 from kitlib.internals.source.functions import Function, relative
 from kitlib.internals.source.tasks import Switch, Task
@@ -28,12 +28,12 @@ class Coverage:
     # For each error, the innermost task that it left, and its stack from the innermost frame.
     errors: dict[str, tuple[Task, list[Function]]] = field(default_factory=dict)
 
-    def add(self, task: Task, code: CodeType, calls: Iterable[Any] = ()) -> None:
+    def add(self, task: Task, code: CodeType, called: Iterable[str] = ()) -> None:
         if function := Function.of(code):
             self.functions[function] = code
             self.tasks[task].add(function)
             # One that it does not name is a callback, and says nothing of its own code.
-            named = {call.code.co_name for call in calls}.intersection(code.co_names)
+            named = set(called).intersection(code.co_names)
             self.callees.setdefault(function, set()).update(named)
 
     def branches(self, function: Function) -> list[tuple[str, str]]:
@@ -47,18 +47,33 @@ def covering(off: Collection[Switch] = (), *, exporting: bool = False) -> Iterat
 
     The first compile of a process also imports and registers much, slowly. Let it go unrecorded.
     """
-    coverage, profiler = Coverage(), _Profiler()
+    coverage, profiler = Coverage(), profilers.start()
+    running = [Task("")]  # the innermost comes last
+
+    @contextlib.contextmanager
+    def doing(task: Task) -> Iterator[None]:
+        running.append(task)
+        profiler.switch_to(task)
+        try:
+            yield
+        except Exception as error:
+            coverage.errors.setdefault(describe(error), (task, stack_of(error)))
+            raise
+        finally:
+            running.pop()
+            profiler.switch_to(running[-1])
+
     try:
-        with hooks.watching(profiler.doing, off, exporting), profiler.doing(Task("")):
+        with hooks.watching(doing, off, exporting), doing(running[0]):
             yield coverage
     finally:
-        for task, profile in profiler.profiles.items():
+        profiler.stop()
+        for task in profiler.tasks:
             coverage.tasks[task] = set()
             for code in task.handlers:
                 coverage.add(task, code)
-            for entry in profile.getstats():
-                coverage.add(task, entry.code, entry.calls or ())  # type: ignore[arg-type]
-        coverage.errors = profiler.errors
+            for code, called in profiler.called_for(task):
+                coverage.add(task, code, called)
 
 
 @contextlib.contextmanager
@@ -83,34 +98,6 @@ def covering_lines(files: Collection[str]) -> Iterator[Counter[tuple[str, int]]]
         yield lines
     finally:
         sys.settrace(previous)
-
-
-class _Profiler:
-    """A profile for each task. cProfile is written in C, so it is cheap and Dynamo ignores it."""
-
-    def __init__(self) -> None:
-        self.profiles: dict[Task, cProfile.Profile] = {}
-        self.errors: dict[str, tuple[Task, list[Function]]] = {}
-        self._running: list[cProfile.Profile] = []
-
-    @contextlib.contextmanager
-    def doing(self, task: Task) -> Iterator[None]:
-        if task not in self.profiles:
-            self.profiles[task] = cProfile.Profile(builtins=False)
-        outer, own = self._running[-1:], self.profiles[task]
-        for profile in outer:
-            profile.disable()
-        self._running.append(own)
-        own.enable(builtins=False)
-        try:
-            yield
-        except Exception as error:
-            self.errors.setdefault(describe(error), (task, stack_of(error)))
-            raise
-        finally:
-            self._running.pop().disable()
-            for profile in outer:
-                profile.enable(builtins=False)
 
 
 def stack_of(error: BaseException) -> list[Function]:
