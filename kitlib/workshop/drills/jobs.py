@@ -80,7 +80,7 @@ def _run(symptom: SymptomScript, watched: Collection[str]) -> Showing:
     sys.argv[1:] = []
     with contextlib.ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings(action="ignore"))
-        printed = stack.enter_context(contextlib.redirect_stdout(io.StringIO()))
+        stack.enter_context(contextlib.redirect_stdout(io.StringIO()))
         if symptom.backend not in (META, ONNX):
             stack.enter_context(fresh_compile())
             counts = stack.enter_context(costs.counting())
@@ -102,7 +102,6 @@ def _run(symptom: SymptomScript, watched: Collection[str]) -> Showing:
         shows_in_a_model=not symptom.has_two_parts and not _agree(_flat(actual), _flat(expected)),
         expected=digest(_contents(expected)),
         actual=digest(_contents(actual)),
-        printed=printed.getvalue(),
         costs=counts,
         lines=frozenset(lines),
     )

@@ -5,6 +5,7 @@ Whether a change gives a wrong result is for `search.py` to find out.
 """
 
 import ast
+import bisect
 import itertools
 import re
 from collections import Counter
@@ -37,6 +38,11 @@ _TWINS += [("start", "end"), ("min", "max"), ("dim1", "dim2"), ("in", "out"), ("
 _OPERANDS = [("a", "b"), ("x", "y"), ("self", "other"), ("input", "target"), *_TWINS]
 _ALMOST = {"<": "<=", ">": ">=", "lt": "le", "gt": "ge"}
 _ALMOST |= {value: key for key, value in _ALMOST.items()}
+# Keywords that have a default, and that bear on a result. ONNX's attributes end with their type.
+_OPTIONS = re.compile(
+    r"dtype|^dims?$|keepdim|alpha|beta|offset|eps|accumulate|reverse|correction|mode|^step|^value$"
+    r"|^key$|maxlen|^last|^(?!to_i).*_[ifs]$"
+)
 # A mistake in one of these changes no result.
 _CHECKS_AND_LOGS = re.compile(r"check|assert|warn|unimplemented|^raise_|^(debug|info)$")
 
@@ -122,7 +128,7 @@ def _lost_operand(node: ast.AST, source: _Source) -> Iterator[_Change]:
     """`a and b` becomes `a`, and `a if c else b` becomes `a`."""
     if isinstance(node, ast.BoolOp):
         for at, value in enumerate(node.values):
-            if re.search(rb"isinstance|is (not )?None|hasattr", source.text(value)):
+            if re.search(rb"isinstance|is (not )?None|hasattr|_is_(value|none)|kwargs", source.text(value)):
                 continue  # without such a guard the code raises
             if len(node.values) == 2:
                 yield source.reduced(CONDITION, node, node.values[1 - at])
@@ -182,7 +188,7 @@ def _dropped_keyword(node: ast.AST, source: _Source) -> Iterator[_Change]:
     if isinstance(node, ast.Call) and node.args:
         items: list[ast.AST] = [*node.args, *node.keywords]
         for at, keyword in enumerate(node.keywords, len(node.args)):
-            if keyword.arg not in (None, "device", "layout", "pin_memory", "requires_grad"):
+            if _OPTIONS.search(keyword.arg or ""):
                 yield source.without(KEYWORD, items, at)
 
 
@@ -203,7 +209,7 @@ def _lost_term(node: ast.AST, source: _Source) -> Iterator[_Change]:
 
 def _wrong_boundary(node: ast.AST, source: _Source) -> Iterator[_Change]:
     """`<` becomes `<=`: in Python, in an operator's name, or in the text of generated C++."""
-    if isinstance(node, ast.Compare):
+    if isinstance(node, ast.Compare) and not re.search(rb"opset|numel", source.text(node)):
         (_, start), (end, _) = source.span(node.left), source.span(node.comparators[0])
         pattern = rb"[<>]=?"
     elif isinstance(node, ast.Attribute):
@@ -276,7 +282,7 @@ def mistakes_in(file: str, text: str, function: str | None = None) -> list[Mista
         source.names = _names_in(definition)
         for node in [definition, *_nodes(definition.body)]:
             for change in (each for rule in _RULES for each in rule(node, source)):
-                line = source.data.count(b"\n", 0, change.start) + 1
+                line = bisect.bisect(source.starts, change.start)
                 what = name, source.data[change.start : change.end].split(), change.text.split()
                 repeats[repr(what)] += 1
                 mark = digest(what, repeats[repr(what)])[:8]

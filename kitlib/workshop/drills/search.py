@@ -93,6 +93,7 @@ def search(
         touched = [each for each in lines_of if (mistake.file, mistake.needs) in lines_of[each]]
         tried = [calls[each] for each in touched[:_MOST_CALLS]]
         after = try_mistake(runner, mistake, tried, _SECONDS_FOR_A_TRY)
+        log.debug("%s, %s, line %d: %s", mistake.function, mistake.kind, mistake.line, after[-1:])
         choices = touched[len(after) - 1]
         if not (after and after[-1].is_wrong) or choices == template.plain:
             yield None

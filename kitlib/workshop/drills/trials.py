@@ -22,13 +22,12 @@ class Showing:
     """How one program fared."""
 
     error: str | None = None  # it raised, crashed or hung, so nothing was compared
-    traceback: str = ""
+    traceback: str = field(default="", repr=False)
     is_wrong: bool = False
     starts_right: bool = False  # of two parts, such as a result and its gradient, the first is
     shows_in_a_model: bool = False  # the difference is more than one of shape or dtype
     expected: str = ""  # digests of the two results
     actual: str = ""
-    printed: str = ""
     costs: Mapping[str, int] = field(default_factory=dict)
     lines: frozenset[tuple[str, int]] = frozenset()  # that it ran, in the watched files
 

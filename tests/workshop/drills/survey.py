@@ -5,7 +5,7 @@
     python tests/workshop/drills/survey.py verify NOTES FIRST LAST verify the drills of these seeds
     python tests/workshop/drills/survey.py counts NOTES
 
-NOTES is a folder. Stop a command at any time: it goes on from there. Several may run at once.
+A STAGE such as meta:roll,split names its templates too. NOTES is a folder. Stop a command at any time: it goes on from there. Several may run at once.
 """
 
 import itertools
@@ -24,7 +24,7 @@ from kitlib.workshop.drills.stages import LEVELS, STAGES
 from kitlib.workshop.drills.templates import templates
 from kitlib.workshop.drills.trials import JOBS
 
-MOST_TRIES = 24  # for one template in one stage, so that the faults spread over many functions
+MOST_TRIES = 30  # for one template in one stage, so that the faults spread over many functions
 
 
 def read(file):
@@ -38,10 +38,10 @@ def add(file, entry):
 
 def find(notes, *stages):
     runner, file = Runner.of(installed.find()), notes / "found.jsonl"
-    queues = [
-        [(stage, each) for each in templates().values() if stage in each.stages]
-        for stage in stages or STAGES
-    ]
+    queues = []
+    for stage, _, named in (each.partition(":") for each in stages or STAGES):
+        names = named.split(",") if named else reversed(templates())
+        queues.append([(stage, templates()[x]) for x in names if stage in templates()[x].stages])
     for stage, template in filter(None, itertools.chain(*itertools.zip_longest(*queues))):
         done = read(file)
         if any((each["stage"], each["template"]) == (stage, template.name) for each in done):
