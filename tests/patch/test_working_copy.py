@@ -288,3 +288,25 @@ def test_the_commands(tmp_path):
     command("apply", "mine", "my.diff")
     assert command("run", ".", *leave, cwd=tmp_path / "mine").returncode == 7
     assert "Try: python repro.py" in command("run", "mine", "--", "repro.py").stderr
+
+
+def test_a_planted_edit_is_the_original_and_leaves_no_trace(site, tmp_path):
+    subprocess.run([sys.executable, "-c", "import torch"], check=True)  # it writes the bytecode
+    planted = patch.new(tmp_path / "planted", planted=[returning("return 2")])
+    assert planted.run(ASK).stdout == "2\n"
+    assert planted.changed() == [] and planted.diff() == ""
+    for file in (site / "torch").rglob("*.py*"):
+        twin = planted.folder / file.relative_to(site)
+        assert twin.stat().st_mtime_ns == file.stat().st_mtime_ns
+    assert planted.runner().cache_tag() != patch.new(tmp_path / "plain").runner().cache_tag()
+
+    planted.edit(returning("return 1"))
+    assert "-    return 2\n+    return 1\n" in planted.diff()
+    planted.undo(MATH)
+    assert planted.run(ASK).stdout == "2\n"
+
+
+def test_an_edit_that_cannot_be_planted_leaves_no_folder(tmp_path):
+    with pytest.raises(KitError, match="no line with"):
+        patch.new(tmp_path / "planted", planted=[Edit(MATH, "answer", "missing", "pass")])
+    assert not (tmp_path / "planted").exists()

@@ -1,7 +1,5 @@
 """The hints of a drill. The early ones teach a move, and only the last names the function."""
 
-import os.path
-
 from kitlib import catalog
 from kitlib.workshop.drills.mistakes import Mistake
 from kitlib.workshop.drills.search import PlantedFault
@@ -12,12 +10,12 @@ from kitlib.workshop.drills.symptoms import SymptomScript
 def hints_for(fault: PlantedFault, mistake: Mistake, symptom: SymptomScript) -> list[str]:
     ground = STAGES[fault.stage]
     log = f" Run it with TORCH_LOGS={ground.logs}." if ground.logs else ""
-    folders = dict.fromkeys(os.path.dirname(each).removesuffix("/**") for each in ground.files)  # noqa: PTH120
-    places = " and ".join(f"torch/{each or ground.files[0]}" for each in folders)
+    places = " ".join(f"torch/{each.partition('/*')[0]}" for each in ground.files)
     return [
         f"{_narrowing(symptom)} {_finding_the_stage(symptom)}".strip(),
         f"The fault is in {ground.title}.{log} {ground.reading}",
-        f"Use `grep -rn` in {places}. {ground.searching}",
+        f"{ground.searching} In the drill's folder, run:\n"
+        f"    grep -rn --include='*.py' TEXT {places}",
         f"It is {mistake.kind}, in torch/{fault.file}. Put `breakpoint()` in the code that you "
         "found, step through it, and ask where the argument that matters stops being used rightly.",
         f"The fault is in `{fault.function}`, in torch/{fault.file}.",

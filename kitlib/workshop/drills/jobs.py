@@ -16,7 +16,7 @@ from kitlib.internals import costs
 from kitlib.internals.caches import fresh_compile
 from kitlib.paths import digest
 from kitlib.process import live_code
-from kitlib.workshop.drills.stages import INDUCTOR, META, ONNX
+from kitlib.workshop.drills.stages import DECOMPOSED, INDUCTOR, META, ONNX
 from kitlib.workshop.drills.symptoms import SymptomScript
 from kitlib.workshop.drills.trials import Showing
 
@@ -81,7 +81,7 @@ def _run(symptom: SymptomScript, watched: Collection[str]) -> Showing:
     with contextlib.ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings(action="ignore"))
         stack.enter_context(contextlib.redirect_stdout(io.StringIO()))
-        if symptom.backend not in (META, ONNX):
+        if symptom.backend not in (META, ONNX, DECOMPOSED):
             stack.enter_context(fresh_compile())
             counts = stack.enter_context(costs.counting())
         if watched:

@@ -128,7 +128,9 @@ def _lost_operand(node: ast.AST, source: _Source) -> Iterator[_Change]:
     """`a and b` becomes `a`, and `a if c else b` becomes `a`."""
     if isinstance(node, ast.BoolOp):
         for at, value in enumerate(node.values):
-            if re.search(rb"isinstance|is (not )?None|hasattr|_is_(value|none)|kwargs", source.text(value)):
+            if re.search(
+                rb"isinstance|is (not )?None|hasattr|_is_(value|none)|kwargs", source.text(value)
+            ):
                 continue  # without such a guard the code raises
             if len(node.values) == 2:
                 yield source.reduced(CONDITION, node, node.values[1 - at])

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from kitlib.patch.running import Runner
 from kitlib.workshop.drills.mistakes import Mistake, mistakes_in
-from kitlib.workshop.drills.stages import META, ONNX, STAGES
+from kitlib.workshop.drills.stages import DECOMPOSED, META, ONNX, STAGES
 from kitlib.workshop.drills.symptoms import SymptomScript
 from kitlib.workshop.drills.templates import Choices, Example, Template, templates
-from kitlib.workshop.drills.trials import try_all, try_mistake
+from kitlib.workshop.drills.trials import Lines, Showing, try_all, try_mistake
 
 _SECONDS_FOR_A_TRY = 60.0
 _MOST_CALLS = 7  # on which one mistake is tried
@@ -26,6 +26,8 @@ _EVERYDAY = Example(
     "hidden.softmax(-1).mean(0) * x.size(0)",
     "floats(2, 1, 10, 10), floats(2, 1, 3, 3), floats(32, 32)",
 )
+
+_everyday: dict[tuple[Path, str], Lines] = {}  # for each torch and stage
 
 log = logging.getLogger("kitlib")
 
@@ -61,16 +63,46 @@ def search(
 
     `settled` holds the file and mark of each mistake that was tried already, and grows.
     """
-    backend, files = STAGES[stage].backend, files_of(runner.package, stage)
-    calls = {
-        each: SymptomScript((template.example(each),), backend) for each in template.searched()
-    }
+    backend = STAGES[stage].backend
+    screen = DECOMPOSED if stage == "decompositions" else backend
+    calls = {each: SymptomScript((template.example(each),), screen) for each in template.searched()}
     log.info("Seeing which lines a program runs")
-    before = dict(zip(calls, try_all(runner, list(calls.values()), files), strict=True))
-    lines_of = {each: seen.lines for each, seen in before.items() if seen.is_right}
+    before = try_all(runner, list(calls.values()), files_of(runner.package, stage))
+    lines_of = {each: x.lines for each, x in zip(calls, before, strict=True) if x.is_right}
     if template.plain not in lines_of:
         return
-    lines = frozenset().union(*lines_of.values()) - _everyday_lines(runner, stage)
+    misses = 0
+    for mistake in _worth_trying(runner, stage, template, list(lines_of.values()), seed):
+        if (mistake.file, mistake.mark) in settled:
+            continue
+        settled.add((mistake.file, mistake.mark))
+        log.info("Trying mistake number %d", len(settled))
+        touched = [each for each in lines_of if (mistake.file, mistake.needs) in lines_of[each]]
+        tried = [calls[each] for each in touched[:_MOST_CALLS]]
+        after = try_mistake(runner, mistake, tried, _SECONDS_FOR_A_TRY)
+        choices = touched[len(after) - 1]  # the tries end at the first call that is not right
+        bites = bool(after) and after[-1].is_wrong and choices != template.plain
+        if bites and screen != backend:
+            pair = [replace(calls[each], backend=backend) for each in (template.plain, choices)]
+            after = try_mistake(runner, mistake, pair, _SECONDS_FOR_A_TRY)
+            bites = len(after) == len(pair) and after[-1].is_wrong
+        log.debug("%s, %s, line %d: %s", mistake.function, mistake.kind, mistake.line, after[-1:])
+        if bites:
+            misses = 0
+            place = mistake.file, mistake.function, mistake.mark
+            yield PlantedFault(stage, *place, template.name, choices, _where_it_shows(after[-1]))
+        else:
+            misses += 1
+            yield None
+        if misses == _MOST_MISSES:
+            return
+
+
+def _worth_trying(
+    runner: Runner, stage: str, template: Template, runs: list[Lines], seed: str
+) -> list[Mistake]:
+    """The mistakes in the lines that these runs reached, the most promising first."""
+    lines = frozenset.union(*runs) - _everyday_lines(runner, stage)
     mistakes = [
         mistake
         for file in sorted({file for file, _ in lines})
@@ -79,31 +111,15 @@ def search(
     ]
     random.Random(f"{seed} {template.name}").shuffle(mistakes)
     # A mistake in a general helper seldom shows, unless only some of the calls run its line.
-    shared = frozenset.intersection(*lines_of.values())
+    shared = frozenset.intersection(*runs)
     mistakes.sort(key=lambda x: (not _is_named_in(x, template), (x.file, x.needs) in shared))
-    misses = 0
-    for mistake in mistakes:
-        if (mistake.file, mistake.mark) in settled:
-            continue
-        if misses == _MOST_MISSES:
-            return
-        settled.add((mistake.file, mistake.mark))
-        misses += 1
-        log.info("Trying mistake number %d", len(settled))
-        touched = [each for each in lines_of if (mistake.file, mistake.needs) in lines_of[each]]
-        tried = [calls[each] for each in touched[:_MOST_CALLS]]
-        after = try_mistake(runner, mistake, tried, _SECONDS_FOR_A_TRY)
-        log.debug("%s, %s, line %d: %s", mistake.function, mistake.kind, mistake.line, after[-1:])
-        choices = touched[len(after) - 1]
-        if not (after and after[-1].is_wrong) or choices == template.plain:
-            yield None
-            continue
-        misses = 0
-        shows = "values" if after[-1].shows_in_a_model else "shape"
-        if after[-1].starts_right:
-            shows = "gradient"
-        place = mistake.file, mistake.function, mistake.mark
-        yield PlantedFault(stage, *place, template.name, choices, shows)
+    return mistakes
+
+
+def _where_it_shows(seen: Showing) -> str:
+    if seen.starts_right:
+        return "gradient"
+    return "values" if seen.shows_in_a_model else "shape"
 
 
 def _is_named_in(mistake: Mistake, template: Template) -> bool:
@@ -122,10 +138,7 @@ def _mistakes_in(package: Path, file: str) -> list[Mistake]:
     return mistakes_in(file, (package / file).read_text(encoding="utf-8"))
 
 
-_everyday: dict[tuple[Path, str], frozenset[tuple[str, int]]] = {}
-
-
-def _everyday_lines(runner: Runner, stage: str) -> frozenset[tuple[str, int]]:
+def _everyday_lines(runner: Runner, stage: str) -> Lines:
     if (runner.package, stage) not in _everyday:
         (seen,) = try_all(runner, [everyday(stage)], files_of(runner.package, stage))
         _everyday[runner.package, stage] = seen.lines

@@ -34,21 +34,25 @@ def select(runner: Runner, seed: str, stage: str | None, level: str) -> Selectio
     if stage and STAGES[stage].backend == INDUCTOR:
         cxx.compiler_command()  # it raises if there is none
     stages = [stage] if stage else list(STAGES)
-    if not has_compiler():
+    can_build = _has_compiler()
+    if not can_build:
         stages = [each for each in stages if STAGES[each].backend != INDUCTOR]
     for fault in _candidates(runner, seed, stages):
         if _fits(fault, level) and (mistake := fault.mistake(runner)):
             log.info("Trying a fault")
+            backend = STAGES[fault.stage].backend
+            if can_build and backend not in (META, ONNX):
+                backend = INDUCTOR  # a report uses the default backend, and so names no stage
             # The seed's own inputs may happen not to show it. Those of the search did.
             for inputs in (random.Random(seed).randrange(1, 1000), 0):
-                symptom = symptom_of(fault, level, seed, inputs)
+                symptom = symptom_of(fault, level, seed, inputs, backend)
                 if _shows(runner, fault, mistake, symptom):
                     return Selection(fault, mistake, symptom)
     where = f" in {STAGES[stage].title}" if stage else ""
     raise Unavailable(f"No {level} drill was found{where}. Choose another stage or level.")
 
 
-def has_compiler() -> bool:
+def _has_compiler() -> bool:
     try:
         return bool(cxx.compiler_command())
     except Unavailable:
@@ -80,11 +84,9 @@ def _earlier_call(fault: PlantedFault) -> Example | None:
     return plain if plain.code == fault.example().code else None
 
 
-def symptom_of(fault: PlantedFault, level: str, seed: str, inputs: int) -> SymptomScript:
-    """A report names no stage, so the program uses the default backend wherever that can run."""
-    backend = STAGES[fault.stage].backend
-    if backend not in (META, ONNX) and has_compiler():
-        backend = INDUCTOR
+def symptom_of(
+    fault: PlantedFault, level: str, seed: str, inputs: int, backend: str
+) -> SymptomScript:
     symptom = SymptomScript((fault.example(),), backend, inputs)
     if level == "medium":
         others = [x for x in templates().values() if fault.stage in x.stages and not x.gradient]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from kitlib.errors import KitError
 
 META, ONNX, INDUCTOR = "meta", "onnx", "inductor"
+DECOMPOSED = "decomposed"  # no compile, only the decompositions: a search screens mistakes so
 LEVELS = ("easy", "medium", "hard")
 
 

@@ -9,7 +9,7 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kitlib.workshop.drills.stages import META, ONNX
+from kitlib.workshop.drills.stages import DECOMPOSED, META, ONNX
 from kitlib.workshop.drills.templates import Example
 
 _COMPILED = """\
@@ -50,6 +50,13 @@ actual = run(functools.partial(on, "meta"))
 print("cpu: ", expected)
 print("meta:", actual)
 assert actual == expected"""
+_DECOMPOSED_MAIN = """\
+from kitlib.internals.source.decompositions import Decomposed
+
+expected = run(fn)
+with Decomposed():
+    actual = run(fn)
+torch.testing.assert_close(actual, expected, rtol=1e-3, atol=1e-3, equal_nan=True)"""
 _ONE_CALL = "return f(*inputs())"
 _TWO_CALLS = "return f(*earlier_inputs()), f(*inputs())"
 _WITH_GRADIENT = """\
@@ -82,9 +89,12 @@ class SymptomScript:
         return bool(self.earlier) or self.examples[0].gradient
 
     def script(self) -> str:
-        helpers, main = {META: ([_ON_DEVICE], _META_MAIN), ONNX: ([_EXPORTED], _EXPORTED_MAIN)}.get(
-            self.backend, ([], _COMPILED.format(backend=self.backend))
-        )
+        endings = {
+            META: ([_ON_DEVICE], _META_MAIN),
+            ONNX: ([_EXPORTED], _EXPORTED_MAIN),
+            DECOMPOSED: ([], _DECOMPOSED_MAIN),
+        }
+        helpers, main = endings.get(self.backend, ([], _COMPILED.format(backend=self.backend)))
         parts = [*self._program(), self._inputs("inputs", self.examples)]
         if self.earlier:
             parts.append(self._inputs("earlier_inputs", [self.earlier]))

@@ -12,6 +12,7 @@ from kitlib.patch.running import Runner
 from kitlib.workshop.drills.mistakes import Mistake
 from kitlib.workshop.drills.symptoms import SymptomScript
 
+Lines = frozenset[tuple[str, int]]  # each a file, relative to the torch package, and a number
 JOBS = ("kitlib.workshop.drills.jobs",)  # for a server to load
 _SECONDS = 120.0  # for each program. A cold machine first builds Inductor's headers.
 _MEMORY = 4e9  # a wrong size can ask for any amount
@@ -29,7 +30,7 @@ class Showing:
     expected: str = ""  # digests of the two results
     actual: str = ""
     costs: Mapping[str, int] = field(default_factory=dict)
-    lines: frozenset[tuple[str, int]] = frozenset()  # that it ran, in the watched files
+    lines: Lines = frozenset()  # that it ran, in the watched files
 
     @property
     def is_right(self) -> bool:

@@ -5,21 +5,22 @@
     python tests/workshop/drills/survey.py verify NOTES FIRST LAST verify the drills of these seeds
     python tests/workshop/drills/survey.py counts NOTES
 
-A STAGE such as meta:roll,split names its templates too. NOTES is a folder. Stop a command at any time: it goes on from there. Several may run at once.
+A STAGE such as meta:roll,split names its templates too. NOTES is a folder.
+Stop a command at any time: it goes on from there. Several may run at once.
 """
 
 import itertools
 import json
 import sys
-import tempfile
 from collections import Counter
 from pathlib import Path
 
+from kitlib import patch, process
 from kitlib.patch import installed, warm_runs
 from kitlib.patch.running import Runner
-from kitlib.workshop import drills
-from kitlib.workshop.drills import index
+from kitlib.workshop.drills import index, judge
 from kitlib.workshop.drills.search import search
+from kitlib.workshop.drills.selection import select
 from kitlib.workshop.drills.stages import LEVELS, STAGES
 from kitlib.workshop.drills.templates import templates
 from kitlib.workshop.drills.trials import JOBS
@@ -65,33 +66,36 @@ def write_index(notes):
     index.write(faults_in(notes))
 
 
-def run_symptom(drill, runner):
-    return warm_runs.run_script(runner, drill.folder / "symptom.py", modules=JOBS)
-
-
 def verify(notes, first, last):
-    """Each drill is made, run and checked as a learner's is. The levels take turns."""
+    """The levels take turns. One working copy serves all the seeds, to save starting PyTorch."""
     file = notes / "verified.jsonl"
-    for number in range(int(first), int(last) + 1):
-        seed, level = f"seed {number}", LEVELS[number % len(LEVELS)]
-        if any(each["seed"] == seed for each in read(file)):
-            continue
-        with tempfile.TemporaryDirectory(prefix="kitlib-") as folder:
-            drill = drills.new(Path(folder, "drill"), seed, level=level)
-            in_copy = run_symptom(drill, drill.copy.runner())
-            checks = {
-                "fails in the copy": "AssertionError" in in_copy.stderr and not in_copy.ok,
-                "passes in the installed torch": run_symptom(
-                    drill, Runner.of(drill.copy.origin)
-                ).ok,
-                "untouched is refused": not drill.check().fixed,
-            }
-            fix = Path(folder, "fix.diff")
-            fix.write_text(drill.answer()["fix"], encoding="utf-8")
-            drill.copy.apply(fix)
-            checks["true fix passes"] = drill.check().fixed
-        add(file, {"seed": seed, "level": level, "fault": index.as_row(drill.fault), **checks})
-        print(seed, level, drill.fault.stage, drill.fault.function, checks, flush=True)
+    process.jobs._MOST_SERVERS = 6  # for two torches, and three kinds of script
+    with patch.temporary() as copy:
+        for number in range(int(first), int(last) + 1):
+            seed, level = f"seed {number}", LEVELS[number % len(LEVELS)]
+            if not any(each["seed"] == seed for each in read(file)):
+                add(file, entry := {"seed": seed, "level": level, **verified(copy, seed, level)})
+                print(entry, flush=True)
+
+
+def verified(copy, seed, level):
+    stock = Runner.of(copy.origin)
+    chosen = select(stock, seed, None, level)
+    script, source = copy.folder / "symptom.py", copy.folder / "torch" / chosen.mistake.file
+    script.write_text(chosen.symptom.script(), encoding="utf-8")
+    true = source.read_text(encoding="utf-8")
+
+    source.write_text(chosen.mistake.applied_to(true), encoding="utf-8")
+    in_copy = warm_runs.run_script(copy.runner(), script, modules=JOBS)
+    untouched = judge.review(copy, chosen.fault, chosen.symptom)
+    source.write_text(true, encoding="utf-8")
+    return {
+        "fault": index.as_row(chosen.fault),
+        "fails in the copy": not in_copy.ok and bool(in_copy.stdout),  # it prints both results
+        "passes in the installed torch": warm_runs.run_script(stock, script, modules=JOBS).ok,
+        "untouched is refused": not untouched.fixed,
+        "true fix passes": judge.review(copy, chosen.fault, chosen.symptom).fixed,
+    }
 
 
 def counts(notes):
@@ -104,11 +108,11 @@ def counts(notes):
         functions = {(each.file, each.function) for each in own}
         tried = tries[stage] if stage else tries.total()
         print(f"| {stage or 'all'} | {tried} | {len(own)} | {len(functions)} |")
-    verified = read(notes / "verified.jsonl")
-    good = [each for each in verified if all(each.values())]
-    different = {(each["fault"]["file"], each["fault"]["mark"]) for each in verified}
-    print(f"{len(good)} of {len(verified)} drills are sound, with {len(different)} faults.")
-    print(Counter(each["fault"]["stage"] for each in verified))
+    drills = read(notes / "verified.jsonl")
+    good = [each for each in drills if all(each.values())]
+    different = {(each["fault"]["file"], each["fault"]["mark"]) for each in drills}
+    print(f"{len(good)} of {len(drills)} drills are sound, with {len(different)} faults.")
+    print(Counter(each["fault"]["stage"] for each in drills))
 
 
 if __name__ == "__main__":
