@@ -96,10 +96,11 @@ def _run(symptom: SymptomScript, watched: Collection[str]) -> Showing:
         text = "".join(traceback.format_exception_only(error)).strip().split("\n")[0]
         return Showing(error=text[:300], traceback="".join(traceback.format_exception(error)))
     expected, actual = names["expected"], names["actual"]
+    results = (actual[0], expected[0]) if symptom.has_two_parts else (actual, expected)
     return Showing(
         is_wrong=error is not None,
-        starts_right=symptom.has_two_parts and _agree(actual[0], expected[0]),
-        shows_in_a_model=not symptom.has_two_parts and not _agree(_flat(actual), _flat(expected)),
+        starts_right=symptom.has_two_parts and _agree(*results),
+        shows_in_a_model=not _agree(_flat(results[0]), _flat(results[1])),
         expected=digest(_contents(expected)),
         actual=digest(_contents(actual)),
         costs=counts,

@@ -35,7 +35,8 @@ _TIDYING_METHODS = ("to", "float", "long", "type_as", "abs", "clamp", "clamp_min
 _BOUNDS = ("min", "max", "sym_min", "sym_max", "Min", "Max", "minimum", "maximum")
 _TWINS = [("h", "w"), ("lo", "hi"), ("low", "high"), ("left", "right"), ("lhs", "rhs")]
 _TWINS += [("start", "end"), ("min", "max"), ("dim1", "dim2"), ("in", "out"), ("row", "col")]
-_OPERANDS = [("a", "b"), ("x", "y"), ("self", "other"), ("input", "target"), *_TWINS]
+_OPERANDS = [("a", "b"), ("x", "y"), ("self", "other"), ("input", "target"), ("dim1", "dim2")]
+_OPERANDS += [("h", "w"), ("row", "col"), ("left", "right"), ("lhs", "rhs")]
 _ALMOST = {"<": "<=", ">": ">=", "lt": "le", "gt": "ge"}
 _ALMOST |= {value: key for key, value in _ALMOST.items()}
 # Keywords that have a default, and that bear on a result. ONNX's attributes end with their type.
@@ -43,6 +44,12 @@ _OPTIONS = re.compile(
     r"dtype|^dims?$|keepdim|alpha|beta|offset|eps|accumulate|reverse|correction|mode|^step|^value$"
     r"|^key$|maxlen|^last|^(?!to_i).*_[ifs]$"
 )
+# What an operator works on. Without it every call is wrong, and nobody would merge that.
+_DATA = re.compile(
+    rb"(self|input|inputSize|target|other|result|loss|index|grad\w*|\w+_grad|[abxyz])\b"
+)
+# Without such a part of a condition, the code raises or takes another method's branch.
+_GUARDS = re.compile(rb'isinstance|is (not )?None|hasattr|_is_(value|none)|kwargs|== "')
 # A mistake in one of these changes no result.
 _CHECKS_AND_LOGS = re.compile(r"check|assert|warn|unimplemented|^raise_|^(debug|info)$")
 
@@ -128,10 +135,8 @@ def _lost_operand(node: ast.AST, source: _Source) -> Iterator[_Change]:
     """`a and b` becomes `a`, and `a if c else b` becomes `a`."""
     if isinstance(node, ast.BoolOp):
         for at, value in enumerate(node.values):
-            if re.search(
-                rb"isinstance|is (not )?None|hasattr|_is_(value|none)|kwargs", source.text(value)
-            ):
-                continue  # without such a guard the code raises
+            if _GUARDS.search(source.text(value)):
+                continue
             if len(node.values) == 2:
                 yield source.reduced(CONDITION, node, node.values[1 - at])
             else:
@@ -172,7 +177,7 @@ def _lost_call(node: ast.AST, source: _Source) -> Iterator[_Change]:
         return
     name, kept = _callee(node), []
     if name in _BOUNDS and len(node.args) == 2:
-        kept = node.args
+        kept = [each for each in node.args if b"full(" not in source.text(each)]
     elif name in _TIDIERS and len(node.args) > _TIDIERS[name]:
         kept = [node.args[_TIDIERS[name]]]
     if isinstance(node.func, ast.Attribute) and name in _TIDYING_METHODS:
@@ -204,8 +209,9 @@ def _lost_term(node: ast.AST, source: _Source) -> Iterator[_Change]:
             if isinstance(kept, ast.Constant | ast.List | ast.Tuple):
                 continue
             if source.text(lost) == b"1":
-                yield source.reduced(OFF_BY_ONE, node, kept)
-            elif isinstance(lost, ast.Name | ast.Subscript):
+                if not _DATA.fullmatch(source.text(kept)):
+                    yield source.reduced(OFF_BY_ONE, node, kept)
+            elif isinstance(lost, ast.Name | ast.Subscript) and not _DATA.match(source.text(lost)):
                 yield source.reduced(STEP, node, kept)
 
 
@@ -229,7 +235,7 @@ def _wrong_boundary(node: ast.AST, source: _Source) -> Iterator[_Change]:
 
 def _wrong_dim(node: ast.AST, source: _Source) -> Iterator[_Change]:
     """The last dim is taken for granted, or `stride[1]` is copied from `stride[0]`."""
-    if isinstance(node, ast.Call):
+    if isinstance(node, ast.Call) and _callee(node) not in _TIDIERS:
         for value in [*node.args[1:], *(each.value for each in node.keywords)]:
             if isinstance(value, ast.Name) and value.id in ("dim", "axis"):
                 yield _Change(DIM, *source.span(value), b"-1")
@@ -284,6 +290,8 @@ def mistakes_in(file: str, text: str, function: str | None = None) -> list[Mista
         source.names = _names_in(definition)
         for node in [definition, *_nodes(definition.body)]:
             for change in (each for rule in _RULES for each in rule(node, source)):
+                if b"#" in source.data[change.start : change.end] and change.kind == KEYWORD:
+                    continue  # a comment would end up beside the wrong argument
                 line = bisect.bisect(source.starts, change.start)
                 what = name, source.data[change.start : change.end].split(), change.text.split()
                 repeats[repr(what)] += 1

@@ -106,7 +106,7 @@ def _worth_trying(
     mistakes = [
         mistake
         for file in sorted({file for file, _ in lines})
-        for mistake in _mistakes_in(runner.package, file)
+        for mistake in mistakes_of(runner.package, file)
         if (file, mistake.needs) in lines
     ]
     random.Random(f"{seed} {template.name}").shuffle(mistakes)
@@ -134,7 +134,7 @@ def files_of(package: Path, stage: str) -> frozenset[str]:
 
 
 @functools.cache
-def _mistakes_in(package: Path, file: str) -> list[Mistake]:
+def mistakes_of(package: Path, file: str) -> list[Mistake]:
     return mistakes_in(file, (package / file).read_text(encoding="utf-8"))
 
 

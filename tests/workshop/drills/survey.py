@@ -19,7 +19,7 @@ from kitlib import patch, process
 from kitlib.patch import installed, warm_runs
 from kitlib.patch.running import Runner
 from kitlib.workshop.drills import index, judge
-from kitlib.workshop.drills.search import search
+from kitlib.workshop.drills.search import mistakes_of, search
 from kitlib.workshop.drills.selection import select
 from kitlib.workshop.drills.stages import LEVELS, STAGES
 from kitlib.workshop.drills.templates import templates
@@ -59,7 +59,11 @@ def find(notes, *stages):
 def faults_in(notes):
     rows = [row for each in read(notes / "found.jsonl") for row in each["faults"]]
     # A function can serve two stages, and its mistake is still one fault.
-    return list({(row["file"], row["mark"]): index.from_row(row) for row in rows}.values())
+    faults = {(row["file"], row["mark"]): index.from_row(row) for row in rows}.values()
+    # A rule may have been made stricter since the notes were taken.
+    package = Path(installed.find().folder)
+    marks = {x: {each.mark for each in mistakes_of(package, x)} for x in {x.file for x in faults}}
+    return [each for each in faults if each.mark in marks[each.file]]
 
 
 def write_index(notes):

@@ -33,8 +33,8 @@ def changed(body):
         ("return g(x, dim)", "return g(x, -1)", mistakes.DIM),
         ("return stride[1]", "return stride[0]", mistakes.DIM),
         ("return g(x, alpha=alpha, out=out)", "return g(x, out=out)", mistakes.KEYWORD),
-        ("return (x + 1) // 2", "return x // 2", mistakes.OFF_BY_ONE),
-        ("return g(x + 1)", "return g(x)", mistakes.OFF_BY_ONE),
+        ("return (n + 1) // 2", "return n // 2", mistakes.OFF_BY_ONE),
+        ("return g(n + 1)", "return g(n)", mistakes.OFF_BY_ONE),
         ('return f"{x} < {n}"', 'return f"{x} <= {n}"', mistakes.OFF_BY_ONE),
         ("return x + offset", "return x", mistakes.STEP),
         ("return pad_h, x - pad_w", "return pad_h, x - pad_h", mistakes.TWIN),
@@ -45,11 +45,11 @@ def test_each_rule_leaves_tidy_code(right, wrong, kind):
 
 
 def test_checks_and_messages_are_left_alone():
-    assert changed("assert x < n\nif x + 1 > n:\n    raise E(x - 1)\ntorch._check(x < n)") == {}
+    assert changed("assert x < n\nif n + 1 > n:\n    raise E(x - 1)\ntorch._check(x < n)") == {}
 
 
 def test_a_mark_survives_other_edits_and_tells_repeats_apart():
-    source = function("return g(x + 1, x + 1)")
+    source = function("return g(n + 1, n + 1)")
     marks = [each.mark for each in mistakes_in("f.py", source)]
     assert len(set(marks)) == len(marks) == 2
     assert [each.mark for each in mistakes_in("f.py", f"import os\n\n\n{source}")] == marks
