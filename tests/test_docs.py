@@ -44,6 +44,7 @@ def test_each_kitlib_command_and_option_exists():
         while hasattr(command, "commands") and words and not words[0].startswith("-"):
             command = command.commands[words.pop(0)]
         known = {"--help", *(name for p in command.params for name in p.opts + p.secondary_opts)}
+        words = words[: words.index("--")] if "--" in words else words  # a script's own follow
         assert {word for word in words if re.match(r"--\w", word)} <= known, words
 
 

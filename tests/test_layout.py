@@ -16,7 +16,7 @@ from kitlib.passes import PASSES, Stage
 
 LAYERS = [
     {"__main__"},
-    {"cli"},
+    {"cli", "pytest_plugin"},
     {"workshop"},
     {"bugs", "bench", "testing"},
     {"review"},
@@ -32,8 +32,9 @@ LAYERS = [
 ]
 DIAGNOSIS = [
     {"history"},
-    {"checker", "shrunk"},
+    {"checker", "shrunk", "loader", "launcher"},
     {"render"},
+    {"watch"},
     {"explain"},
     {"source"},
     {"shrinker"},

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from kitlib.errors import KitError
-from kitlib.internals.compiled import uncompiled
+from kitlib.internals.dynamo.compiled import uncompiled
 from kitlib.programs.calls import MOST_CALLS, Call
 from kitlib.programs.compilers import compiler
 from kitlib.programs.outcomes import describe, identical, outputs_of

@@ -3,10 +3,9 @@
 import contextlib
 import functools
 import logging
-import os
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -17,14 +16,17 @@ from kitlib.compare.quiet import quietly
 from kitlib.compare.reference import Reference, self_difference
 from kitlib.compare.routes import EAGER, ROUTES, Compiled, Exported, Route, chosen
 from kitlib.compare.servers import python_for
-from kitlib.diagnose.explain.crashes import explained_crash
 from kitlib.diagnose.explain.explanation import explained, explained_eager
+from kitlib.diagnose.launcher import Launcher, items
 from kitlib.diagnose.render.report import Report
+from kitlib.diagnose.script_checker import check_script
+from kitlib.diagnose.watch.verdicts import Request
 from kitlib.errors import KitError
 from kitlib.process import Child
 from kitlib.programs.calls import Call
-from kitlib.programs.files import cases
+from kitlib.programs.files import cases, sources
 from kitlib.programs.files.cases import Case
+from kitlib.programs.files.sources import Source
 from kitlib.programs.outcomes import has_gradients, outputs_of
 
 TIMEOUT = 300.0
@@ -71,7 +73,7 @@ def check(
 
 
 def check_file(
-    path: str | os.PathLike[str],
+    path: sources.File,
     *,
     routes: str | Iterable[str] | None = None,
     gradients: bool | None = None,
@@ -80,26 +82,28 @@ def check_file(
     thorough: bool = False,
     watch: Callable[[Mapping[str, Finding]], object] = lambda findings: None,
 ) -> Report:
-    """`check` for a case file. A route that crashes, or outlasts `timeout`, is an error.
+    """`check` for a case file, a script or a report. A route that crashes or hangs is an error.
 
     `watch` is given the findings so far as soon as a route has its verdict, before its explanation.
     """
-    names, path = chosen(routes), Path(path)
-    cases.read(path)
+    names, source = chosen(routes), sources.read(path)
+    if not source.is_case:
+        request = Request(tuple(names) if routes else (), gradients, thorough)
+        return check_script(source, request, explain, timeout, watch)
     findings: dict[str, Finding] = {}
-    with contextlib.ExitStack() as running:
+    with Launcher(source, python_for(names)) as launcher, contextlib.ExitStack() as running:
 
         @functools.cache
         def child_for(name: str) -> Child:
-            job = (path, name, gradients, explain, thorough, not routes)
-            return running.enter_context(Child(_examine_file, *job, python=python_for(names)))
+            job = (source, name, gradients, explain, thorough, not routes)
+            return running.enter_context(launcher.start(_examine_file, *job, timeout=math.inf))
 
         for name, following in zip(names, [*names[1:], names[-1]], strict=True):
             log.info("Checking %s", name)
             child, steps = child_for(name), 0
             child_for(following)  # which meanwhile runs on another core
             child.allow(timeout)
-            for step in child:
+            for step in items(child):
                 steps, is_new = steps + 1, step.keys() - findings.keys()
                 findings |= step
                 if is_new:
@@ -108,7 +112,7 @@ def check_file(
                     log.info("Finding out why %s fails", name)
             child.close()
             if not steps:
-                raise KitError(f"While {path} was loading, Python {child.fault}.")
+                raise KitError(f"While {source.path} was loading, Python {child.fault}.")
             if name not in findings:
                 reason = f"{'it' if steps > 1 else 'eager'} {child.fault}"
                 asked = {"gradients": gradients, "thorough": thorough}
@@ -116,8 +120,11 @@ def check_file(
                 if explain and steps > 1 and isinstance(route := ROUTES.get(name), Compiled):
                     watch(findings)
                     log.info("Finding out why %s fails", name)
-                    load = functools.partial(_references_in, path, gradients, thorough, not routes)
-                    findings[name] = explained_crash(load, route, findings[name], timeout)
+                    load = functools.partial(
+                        _references_in, source, gradients, thorough, not routes
+                    )
+                    crash = findings[name]
+                    findings[name] = launcher.explained(crash, load, route, timeout)
             elif child.fault and (found := findings[name]).failed and not found.source:
                 stopped = f"the search {child.fault}"
                 stage = f"{found.stage} ({stopped})" if found.stage else f"unknown: {stopped}"
@@ -128,11 +135,16 @@ def check_file(
 
 
 def _examine_file(
-    path: Path, name: str, gradients: bool | None, explain: bool, thorough: bool, own_backend: bool
+    source: Source,
+    name: str,
+    gradients: bool | None,
+    explain: bool,
+    thorough: bool,
+    own_backend: bool,
 ) -> Iterator[dict[str, Finding]]:
     """Yields after each step that could be the process's last."""
     with quietly():
-        case = cases.load(path)
+        case = cases.load(source)
         yield {}
         case = replace(case, call=configured(case.call, None, thorough, own_backend))
         references = references_for(case.call, gradients)
@@ -142,9 +154,9 @@ def _examine_file(
 
 
 def _references_in(
-    path: Path, gradients: bool | None, thorough: bool, own_backend: bool
+    source: Source, gradients: bool | None, thorough: bool, own_backend: bool
 ) -> list[Reference]:
-    call = configured(cases.load(path).call, None, thorough, own_backend)
+    call = configured(cases.load(source).call, None, thorough, own_backend)
     return [reference.with_repeats for reference in references_for(call, gradients)]
 
 

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import itertools
 import logging
-import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -17,19 +16,24 @@ from kitlib.compare.quiet import quietly
 from kitlib.compare.reference import Reference
 from kitlib.compare.routes import EAGER, ROUTES, chosen
 from kitlib.compare.servers import python_for
+from kitlib.diagnose import loader, python_shrinker
 from kitlib.diagnose.checker import TIMEOUT, first_failure, references_for
 from kitlib.diagnose.explain.explanation import explained
 from kitlib.diagnose.explain.user_lines import lines_of
+from kitlib.diagnose.launcher import Launcher
+from kitlib.diagnose.rehearsal import failure_log
 from kitlib.diagnose.render import upstream
 from kitlib.diagnose.render.report import Report
 from kitlib.diagnose.shrinker import case_file, inputs, trials
 from kitlib.diagnose.shrinker.fewer_calls import needed_calls
 from kitlib.diagnose.shrinker.program import Program
+from kitlib.diagnose.shrinker.python import function_text
 from kitlib.diagnose.shrinker.search import Search
+from kitlib.diagnose.watch.verdicts import Request
 from kitlib.errors import KitError
-from kitlib.process import isolated
 from kitlib.programs.calls import Call
-from kitlib.programs.files import cases
+from kitlib.programs.files import sources
+from kitlib.programs.files.sources import Source
 
 SECONDS = 600.0
 _INTERIM_LITERALS = 100_000  # an interim script with more numbers takes too long to write
@@ -46,16 +50,27 @@ class Shrunk:
     operators_after: int
     finished: bool  # False if the search was cut short
     interrupted: bool = False  # by Ctrl-C
+    lines: tuple[int, int] | None = None  # before and after, if it was the Python that was cut
+    log: str | None = None  # how the script fails, once it has been run
 
     def report(self, *, versions: bool = True) -> str:
-        """The text of a bug report for PyTorch's tracker, in Markdown."""
-        return upstream.bug_report(self.script, self.route, self.finding, versions=versions)
+        """The text of a bug report for PyTorch's tracker, in Markdown. The script is run first."""
+        log = self.log or _log_of(self, Source(self.script, Path("repro.py")), TIMEOUT)
+        if not log:
+            raise KitError(
+                "Run alone, the script does not show the failure, so it makes no report."
+            )
+        return upstream.bug_report(
+            self.script, self.route, self.finding, versions=versions, log=log
+        )
 
     @property
     def summary(self) -> str:
         early = "" if self.finished else " (stopped early)"
         calls = f", in {self.finding.call} calls" if (self.finding.call or 1) > 1 else ""
         cut = f"{self.operators_before} operators cut to {self.operators_after}"
+        if self.lines:
+            cut = f"{self.lines[0]} lines of Python cut to {self.lines[1]}"
         return f"{self.route}: {cut}{calls}{early}"
 
     def __repr__(self) -> str:
@@ -96,19 +111,23 @@ def shrink(
     results = _Results(progress)
     try:
         with quietly():
-            steps = job.run(call_of(fn, args, kwargs, calls), options)
+            call = call_of(fn, args, kwargs, calls)
+            steps = job.run(call, options)
         while True:
             with quietly():  # left between steps, so that progress can be shown
                 step = next(steps, None)
             if step is None:
-                return results.all[-1]
+                break
             results.add(step)
+        if not results.all:
+            _cut_python(job, lambda: _source_of(call, options, job), results)
     except KeyboardInterrupt as interrupt:
         return results.best_despite(interrupt)
+    return results.all[-1]
 
 
 def shrink_file(
-    path: str | os.PathLike[str],
+    path: sources.File,
     *,
     route: str | None = None,
     failure: Finding | Report | None = None,
@@ -119,24 +138,64 @@ def shrink_file(
     thorough: bool = False,
     progress: Callable[[str], object] = show_progress,
 ) -> Shrunk:
-    """`shrink` for a case file. To shrink a crash or a hang, pass it as `failure`."""
+    """`shrink` for any file. To shrink a crash or a hang, pass it as `failure`."""
     job = _Job.of(route, failure, gradients, explain, seconds, thorough)
     # What `check` was told in Python may not pickle, and the file says it anyway.
     if job.failure:
         setup = {"grad_mode": job.failure.setup.get("grad_mode")}
         job = replace(job, failure=replace(job.failure, setup=setup))
-    job = replace(job, path=Path(path), timeout=timeout)
-    results = _Results(progress)
-    # Beyond the search: the first verdict, the candidate in hand at the end, and the explanation.
-    limit = seconds + 3 * timeout
+    source, results = sources.read(path), _Results(progress)
+    job = replace(job, timeout=timeout, names_route=bool(route or job.failure))
     try:
-        python = python_for([job.route])
-        _, fault = isolated(_shrink_file, job, timeout=limit, watch=results.add, python=python)
+        # A script that crashes would take the search with it.
+        if source.is_case or not (job.failure and job.failure.crashed):
+            _cut_operators(job, source, results)
+        if not results.all:
+            _cut_python(job, lambda: source, results)
     except KeyboardInterrupt as interrupt:
         return results.best_despite(interrupt)
-    if not results.all:
-        raise KitError(f"Cannot shrink {path}: the search {fault}.")
     return results.all[-1]
+
+
+def _cut_operators(job: "_Job", source: Source, results: "_Results") -> None:
+    """It leaves no result unless the script shows the failure when it is run."""
+    # Beyond the search: the first verdict, the candidate in hand at the end, and the explanation.
+    limit = job.seconds + 3 * job.timeout
+    with Launcher(source, python_for([job.route])) as launcher:
+        launcher.run(_shrink_file, job, source, timeout=limit, watch=results.add)
+    if results.all and (log := _log_of(results.all[-1], source, job.timeout)):
+        results.add(replace(results.all[-1], log=log))
+    else:
+        results.all.clear()
+
+
+def _log_of(shrunk: Shrunk, source: Source, timeout: float) -> str | None:
+    with Launcher(source, python_for([shrunk.route])) as launcher:
+        return failure_log(launcher, shrunk.script, shrunk.route, shrunk.finding, timeout)
+
+
+def _cut_python(job: "_Job", source: Callable[[], Source], results: "_Results") -> None:
+    route = job.route if job.names_route else None
+    try:
+        for step in python_shrinker.cuts(source(), route, job.failure, job.seconds, job.timeout):
+            results.add(step if isinstance(step, str) else _as_shrunk(step, job.failure))
+    except KitError as reason:
+        why = f"Its operators alone do not show it, and {reason}".removesuffix(".")
+        raise KitError(f"Cannot shrink this failure. {why}.") from reason
+
+
+def _source_of(call: Call, options: Mapping[str, Any] | None, job: "_Job") -> Source:
+    with quietly():
+        text = function_text.case_of(configured(call, options, False, job.own_backend))
+    return Source(text, Path("case.py"))
+
+
+def _as_shrunk(cut: python_shrinker.Cut, failure: Finding | None) -> Shrunk:
+    finding = replace(cut.finding, route=cut.route)
+    if failure:  # which `check` has explained already
+        finding = replace(finding, stage=failure.stage, lines=failure.lines, source=failure.source)
+    lines = cut.lines_before, cut.lines_after
+    return Shrunk(cut.script, cut.route, finding, 0, 0, cut.finished, lines=lines, log=cut.log)
 
 
 class _Results:
@@ -157,10 +216,12 @@ class _Results:
         return replace(self.all[-1], interrupted=True)
 
 
-def _shrink_file(job: "_Job") -> Iterator[Shrunk | str]:
-    assert job.path is not None
-    with quietly():
-        yield from job.run(cases.load(job.path).call, None)
+def _shrink_file(job: "_Job", source: Source) -> Iterator[Shrunk | str]:
+    request = Request((job.route,) if job.names_route else (), job.gradients, job.thorough)
+    with quietly(), loader.loaded(source, request) as (call, own_route):
+        if own_route:  # a script's failure counts calls that are not among these
+            job = replace(job, route=own_route, failure=None)
+        yield from job.run(call, None)
 
 
 @dataclass(frozen=True)
@@ -172,7 +233,7 @@ class _Job:
     seconds: float
     thorough: bool
     own_backend: bool
-    path: Path | None = None
+    names_route: bool = True  # if not, a script's own route takes the place of the default
     timeout: float = TIMEOUT
 
     @classmethod
@@ -200,7 +261,10 @@ class _Job:
         return cls(name, failure, gradients, explain, seconds, thorough, own_backend)
 
     def run(self, call: Call, options: Mapping[str, Any] | None) -> Iterator[Shrunk | str]:
-        """Lines of progress, and ever better results, so that a crash loses only the last step."""
+        """Lines of progress, and ever better results, so that a crash loses only the last step.
+
+        There is no result if the operators alone do not fail.
+        """
         route = ROUTES[self.route]
         call = configured(call, options, self.thorough, self.own_backend)
         references = references_for(call, self.gradients)
@@ -214,7 +278,7 @@ class _Job:
         search = Search(reference.call, failure, test, self.seconds)
         operators = len(search.program.steps)
         if not search.begin():
-            yield self._uncut(references, reference.call, failure, operators)
+            self._require_it_to_be_here(references, failure)
             return
 
         def result(finished: bool) -> Shrunk:
@@ -249,10 +313,7 @@ class _Job:
             raise KitError(reason.strip())
         return reference, failure
 
-    def _uncut(
-        self, references: list[Reference], call: Call, failure: Finding, operators: int
-    ) -> Shrunk:
-        """The recorded operators do not fail. The failure is in Python, or not here at all."""
+    def _require_it_to_be_here(self, references: list[Reference], failure: Finding) -> None:
         route = ROUTES[self.route]
         if failure is self.failure and not failure.crashed:
             _, found = first_failure(references, route)
@@ -261,15 +322,6 @@ class _Job:
                     f"That failure is not this function's: here {self.route} is {found.verdict}. "
                     "Check this function, and pass its own finding."
                 )
-        if self.path and (
-            text := case_file.whole_case(self.path, call, route, failure, self.timeout)
-        ):
-            return Shrunk(text, self.route, failure, operators, operators, finished=True)
-        raise KitError(
-            f"Cannot shrink this failure: {self.route} does not fail on the model's PyTorch calls "
-            "alone. It needs something else, such as Python control flow, state that changes "
-            "between calls, or a custom backward."
-        )
 
 
 def _describe(program: Program, operators: int) -> str:

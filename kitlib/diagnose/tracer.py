@@ -14,15 +14,17 @@ from kitlib.compare.quiet import quietly
 from kitlib.compare.reference import Reference
 from kitlib.compare.routes import EAGER, ROUTES, Compiled, Exported, chosen
 from kitlib.compare.servers import python_for
+from kitlib.diagnose import loader
 from kitlib.diagnose.checker import TIMEOUT
+from kitlib.diagnose.launcher import Launcher
 from kitlib.diagnose.render.trace import WHOLE, Trace
 from kitlib.diagnose.shrinker.origins import Origin
 from kitlib.diagnose.source import line_map, ordinary
 from kitlib.diagnose.source.coverage import covering
 from kitlib.errors import KitError
-from kitlib.process import isolated
 from kitlib.programs.calls import Call
-from kitlib.programs.files import cases
+from kitlib.programs.files import sources
+from kitlib.programs.files.sources import Source
 
 
 def trace(
@@ -45,22 +47,30 @@ def trace(
 
 
 def trace_file(
-    path: str | os.PathLike[str],
+    path: sources.File,
     *,
-    route: str = "inductor",
+    route: str | None = None,
     gradients: bool = False,
     copy: patch.WorkingCopy | str | os.PathLike[str] | None = None,
     timeout: float = TIMEOUT,
 ) -> Trace:
-    """`trace` for a case file, in a process of its own, and in a working copy if one is given."""
-    _require_traceable(route)
-    cases.read(path := Path(path))
+    """`trace` for a file, in a process of its own, and in a working copy if one is given.
+
+    Of a script it maps the first compiled call that fails, or else the first function compiled.
+    """
+    _require_traceable(route or "inductor")
+    source = sources.read(path)
     if isinstance(copy, str | os.PathLike):
         copy = patch.load(Path(copy))
-    python = copy.runner().python() if copy else python_for([route])
-    found, fault = isolated(_trace_file, path, route, gradients, timeout=timeout, python=python)
+    if copy and source.is_report and not source.unconfined:
+        raise KitError(
+            "A report cannot be confined in a working copy. Read it, and add --unconfined."
+        )
+    python = copy.runner().python() if copy else python_for([route] if route else None)
+    with Launcher(source, python) as launcher:
+        found, fault = launcher.run(_trace_file, source, route, gradients, timeout=timeout)
     if not found:
-        raise KitError(f"Cannot trace {path}: it {fault}.")
+        raise KitError(f"Cannot trace {source.path}: it {fault}.")
     return found[0]
 
 
@@ -69,9 +79,9 @@ def _require_traceable(route: str) -> None:
         raise KitError(f"Eager has no stages to trace. Choose from: {', '.join(ROUTES)}.")
 
 
-def _trace_file(path: Path, route: str, gradients: bool) -> Iterator[Trace]:
-    with quietly():
-        yield _traced(cases.load(path).call, None, route, gradients)
+def _trace_file(source: Source, route: str | None, gradients: bool) -> Iterator[Trace]:
+    with quietly(), loader.loaded(source) as (call, own_route):
+        yield _traced(call, None, route or own_route or "inductor", gradients)
 
 
 def _traced(call: Call, options: Mapping[str, Any] | None, name: str, gradients: bool) -> Trace:

@@ -1,47 +1,66 @@
-"""Turn a failed check of a case file into a script and a bug report on disk."""
+"""Turn a failed check of a file into a script and a bug report on disk."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from kitlib.compare.findings import Finding
+from kitlib.compare.routes import EAGER
+from kitlib.diagnose.checker import TIMEOUT
+from kitlib.diagnose.launcher import Launcher
+from kitlib.diagnose.rehearsal import failure_log
 from kitlib.diagnose.render.report import Report
 from kitlib.diagnose.render.upstream import bug_report
 from kitlib.diagnose.shrunk import shrink_file
 from kitlib.errors import KitError
-from kitlib.programs.files import cases
+from kitlib.paths import write_new
+from kitlib.programs.files import case_text
+from kitlib.programs.files.sources import Source
+
+_TEST_OF_EAGER = """\
+if __name__ == "__main__":
+    torch.testing.assert_close(fn(*inputs()), expected(), equal_nan=True)"""
 
 
 def write_up(
-    case: Path, result: Report, script_path: Path | None, report_path: Path | None, **options: Any
+    source: Source,
+    result: Report,
+    script_path: Path | None,
+    report_path: Path | None,
+    **options: Any,
 ) -> Iterator[str]:
     """Shrink the first failure and write the files asked for. Yields a line about each step."""
     if not result.failures:
         yield "Nothing failed, so nothing was written."
         return
     route = result.worst
-    finding = result[route]
     yield f"Shrinking the failure of {route}..."
-    interrupted = False
     try:
-        shrunk = shrink_file(case, route=route, failure=finding, **options)
+        shrunk = shrink_file(source, route=route, failure=result[route], **options)
     except KitError as reason:
         yield str(reason)
-        script = cases.read(case)  # a report can still quote the case as it is
-    else:
-        yield shrunk.summary
-        script, finding, interrupted = shrunk.script, shrunk.finding, shrunk.interrupted
-        if script_path:
-            yield _create(script_path, script)
-    if report_path:
-        yield _create(report_path, bug_report(script, route, finding))
-    if interrupted:
+        if report_path and route == EAGER and (report := _report_of_eager(source, result[route])):
+            yield _created(report_path, report)
+        elif report_path:
+            yield "No report was written, since there is no script that shows the failure."
+        return
+    yield shrunk.summary
+    if script_path:
+        yield _created(script_path, shrunk.script)
+    if shrunk.interrupted:  # the script has not been run, so it goes into no report
         raise KeyboardInterrupt
+    if report_path:
+        yield _created(report_path, shrunk.report())
 
 
-def _create(path: Path, text: str) -> str:
-    try:
-        with path.open("x", encoding="utf-8") as file:
-            file.write(text)
-    except OSError as error:
-        raise KitError(f"Cannot write {path}: {error.strerror}.") from error
+def _report_of_eager(source: Source, failure: Finding) -> str | None:
+    """The case as it is, with a test against its own `expected()`."""
+    script = case_text.ending_with(case_text.without_main(source.text), _TEST_OF_EAGER)
+    with Launcher(source) as launcher:
+        log = failure_log(launcher, script, EAGER, failure, TIMEOUT)
+    return log and bug_report(script, EAGER, failure, log=log)
+
+
+def _created(path: Path, text: str) -> str:
+    write_new(path, text)
     return f"Wrote {path}"

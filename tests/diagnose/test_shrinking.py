@@ -1,3 +1,4 @@
+import dataclasses
 import subprocess
 import sys
 from unittest import mock
@@ -152,15 +153,23 @@ def test_the_script_is_a_case_file_and_fails_without_the_kit(tmp_path):
     assert "AssertionError: Tensor-likes are not close" in ran.stderr
 
 
-def test_the_bug_report_has_script_expected_actual_and_versions():
+def test_a_script_that_does_not_fail_alone_makes_no_report():
+    shrunk = shrunk_under({torch.neg: torch.abs}, lambda x: torch.neg(x), (X,))
+    with pytest.raises(KitError, match="does not show the failure"):
+        shrunk.report()
+
+
+def test_the_bug_report_has_the_fields_of_the_issue_form():
     shrunk = shrunk_under(
         {torch.neg: torch.abs}, lambda x: torch.neg(x), (torch.tensor([4.0, 5.0]),)
     )
+    finding = dataclasses.replace(shrunk.finding, stage="AOTAutograd")
+    shrunk = dataclasses.replace(shrunk, finding=finding, log="AssertionError")
     text = shrunk.report()
-    assert f"```python\n{shrunk.script}```" in text
-    assert text.index("## Expected") < text.index("[-1., -2.]") < text.index("## Actual")
-    assert text.index("## Actual") < text.index("[1., 2.]")
-    assert f"torch {torch.__version__}" in text
+    parts = ["### Describe the bug", f"```python\n{shrunk.script}```", "Expected", "[-1., -2.]"]
+    parts += ["Actual", "[1., 2.]", 'not fail so with `backend="eager"`', "### Error logs"]
+    parts += ["### Versions", f"PyTorch version: {torch.__version__}"]
+    assert sorted(parts, key=text.index) == parts
     assert torch.__version__ not in shrunk.report(versions=False)
 
 

@@ -3,7 +3,7 @@
 import torch
 
 from kitlib.internals.caches import fresh_compile, private_graph_caches
-from kitlib.internals.compiled import uncompiled
+from kitlib.internals.dynamo.compiled import uncompiled
 from kitlib.internals.tensors import intercepting, write_count
 
 

@@ -1,21 +1,25 @@
 """Run a case on real releases, and find the one where its verdict changed."""
 
+import functools
 import math
-import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from kitlib.compare.findings import Finding
+from kitlib.diagnose import loader
 from kitlib.diagnose.history import release_case
+from kitlib.diagnose.launcher import Launcher
 from kitlib.diagnose.render.timeline import Timeline
 from kitlib.errors import KitError
-from kitlib.programs.files import cases
+from kitlib.programs.files import sources
+from kitlib.programs.files.sources import Source
 from kitlib.releases import pins, runner, store
 
 
 def bisect(
-    case: str | os.PathLike[str] | None = None,
+    case: sources.File | None = None,
     *,
     source: str | None = None,
     route: str | None = None,
@@ -24,15 +28,20 @@ def bisect(
     timeout: float = release_case.TIMEOUT,
     run: Callable[..., runner.Result] | None = None,
 ) -> Timeline:
-    """Run a case file, or its `source`, on exactly `releases`, or else halve between all of them.
+    """Run a file, or a case's `source`, on exactly `releases`, or else halve between all of them.
 
     It asks before a download unless `yes`. A `run` that stands in for `kitlib.releases.run`
     must provide its own releases: nothing is installed or asked.
     """
     if (case is None) == (source is None):
         raise KitError("Give bisect either a case file or its source.")
-    text = source if source is not None else cases.read(Path(case or ""))
-    subject = release_case.ReleaseCase(text, route, str(case or "the case"))
+    program = Source(source, Path("the case")) if source is not None else sources.read(case or "")
+    if source is None and not program.is_case:
+        rewritten = loader.as_case(program, timeout=timeout)
+        program, route = replace(program, text=rewritten.source, args=()), route or rewritten.route
+    subject = release_case.ReleaseCase(program, route)
+    is_untrusted = program.is_report and not program.unconfined
+    run_in_release = run or (functools.partial(_confined, program) if is_untrusted else runner.run)
     known = pins.known()
     for version in releases or ():
         pins.require_known(version)
@@ -48,7 +57,7 @@ def bisect(
         if version not in findings:
             if run is None and version in able:
                 downloads.ensure(version)
-            findings[version] = subject.on(version, run or runner.run, timeout)
+            findings[version] = subject.on(version, run_in_release, timeout)
         return findings[version].verdict
 
     if releases is None:
@@ -58,6 +67,21 @@ def bisect(
             test(version)
     ordered = {version: findings[version] for version in known if version in findings}
     return Timeline(subject.route, ordered, tuple(known))
+
+
+def _confined(
+    report: Source, version: str, code: str, *, files: dict[str, bytes], timeout: float
+) -> runner.Result:
+    """A sandbox sees only the releases that are installed when it is made."""
+    with Launcher(report) as launcher:
+        found, fault = launcher.run(_run, version, code, files, timeout, timeout=2 * timeout)
+    return found[0] if found else runner.Result(version, "", f"The code {fault}.")
+
+
+def _run(
+    version: str, code: str, files: dict[str, bytes], timeout: float
+) -> Iterator[runner.Result]:
+    yield runner.run(version, code, files=files, timeout=timeout)
 
 
 def halve(versions: Sequence[str], test: Callable[[str], str]) -> None:

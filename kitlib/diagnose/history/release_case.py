@@ -13,12 +13,13 @@ from kitlib.compare.findings import Finding, judge_eager, judge_run
 from kitlib.compare.quiet import quietly
 from kitlib.compare.reference import PROGRAM_ERRORS, Baseline
 from kitlib.compare.routes import EAGER, chosen
+from kitlib.diagnose import loader
 from kitlib.errors import KitError, Unavailable
 from kitlib.programs import SENT_TO_RELEASES, trial
 from kitlib.programs.exchange import unpack
-from kitlib.programs.files import cases
 from kitlib.programs.files.case_text import names_defined
-from kitlib.programs.outcomes import Outcome, observe
+from kitlib.programs.files.sources import Source
+from kitlib.programs.outcomes import Outcome
 from kitlib.releases import Result
 from kitlib.releases.recordings import HARNESS
 
@@ -38,9 +39,9 @@ def harness_files() -> list[Path]:
 class ReleaseCase:
     """A case and a route, ready to be sent to any release."""
 
-    def __init__(self, source: str, route: str | None, filename: str) -> None:
-        self.source, self.filename = source, filename
-        has_expected = "expected" in _names_of_a_case(source, filename)
+    def __init__(self, source: Source, route: str | None) -> None:
+        self.source = source
+        has_expected = "expected" in _names_of_a_case(source.text, str(source.path))
         self.route = chosen(route or (EAGER if has_expected else "inductor"))[0]
         if self.route not in RELEASED_ROUTES:
             raise KitError(
@@ -66,7 +67,7 @@ class ReleaseCase:
 
     def _files(self) -> dict[str, bytes]:
         texts = {f"{HARNESS}{x.name}": x.read_text(encoding="utf-8") for x in harness_files()}
-        texts[f"{trial.CASE}.py"] = self.source
+        texts[f"{trial.CASE}.py"] = self.source.text
         return {name: text.encode() for name, text in texts.items()}
 
     def _judge(self, found: dict[str, Any], files: dict[str, bytes]) -> Finding:
@@ -92,7 +93,7 @@ class ReleaseCase:
 
     @functools.cached_property
     def _raises_today(self) -> bool:
-        return bool(observe(cases.evaluate(self.source, self.filename).call).raised)
+        return loader.eager_raises(self.source)
 
 
 def _actual(found: dict[str, Any], files: dict[str, bytes], eager: Outcome) -> Outcome:

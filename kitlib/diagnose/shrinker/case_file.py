@@ -1,11 +1,7 @@
 """A case file that also fails when it is run, with nothing of the kit."""
 
 import ast
-import os
-import sys
-import tempfile
 from dataclasses import replace
-from pathlib import Path
 
 from kitlib.catalog import RouteSpec
 from kitlib.compare.findings import Finding
@@ -13,13 +9,10 @@ from kitlib.compare.routes import Compiled, Route
 from kitlib.diagnose.shrinker import source, trials
 from kitlib.diagnose.shrinker.program import Program, without
 from kitlib.errors import KitError
-from kitlib.process import run_limited
-from kitlib.programs.calls import COMPARED_ON_REQUEST, Call
-from kitlib.programs.files import case_text
+from kitlib.programs.calls import COMPARED_ON_REQUEST
 from kitlib.programs.files.samples import Sample, Symptom
 from kitlib.programs.files.scripts import Script
 from kitlib.programs.outcomes import FIRST_SEED, observe
-from kitlib.programs.variants import modes
 
 # Stands for the inputs while the test is added, since a million numbers are slow to parse.
 _NO_INPUTS = "def inputs():\n    return ()"
@@ -43,44 +36,10 @@ def write(program: Program, route: Route, finding: Finding, *, gradients: bool) 
     return script.asserting.replace(_NO_INPUTS, "\n\n\n".join(parts[:count]))
 
 
-def whole_case(
-    path: Path, call: Call, route: Route, failure: Finding, timeout: float
-) -> str | None:
-    """For a failure that lives in a case's Python, and so cannot be cut down.
-
-    None unless the script fails when it is compiled, and passes when it is not.
-    """
-    if not isinstance(route, Compiled):
-        return None
-    text, symptom = case_text.without_main(case_text.read(path)), Symptom.of(failure)
-    lists_gradients = case_text.compares(text, "gradients")
-    needed = {
-        modes.REPEATED: symptom.call > 1,
-        modes.NO_GRAD: call.grad_mode is False,
-        modes.GRADIENTS: call.gradients and not lists_gradients,
-        modes.NO_GRADIENTS: lists_gradients and not call.gradients,
-    }
-    for mode in filter(needed.get, needed):
-        text = modes.in_mode(text, mode)
-    script = Script(Sample(text, ""), symptom, _spec_of(route)).asserting
-    with tempfile.TemporaryDirectory(prefix="kitlib-") as folder:
-        copy = Path(folder, "script.py")
-        copy.write_text(script, encoding="utf-8")
-        uncompiled = os.environ | {"TORCHDYNAMO_DISABLE": "1"}
-        if run_limited([sys.executable, copy], timeout=timeout, env=uncompiled).fault:
-            return None
-        # The case may patch the compiler, and must then leave no graph where others would find it.
-        caches = ("TORCHINDUCTOR_FX_GRAPH_CACHE", "TORCHINDUCTOR_AUTOGRAD_CACHE")
-        uncached = os.environ | dict.fromkeys(caches, "0")
-        ran = run_limited([sys.executable, copy], timeout=timeout, env=uncached)
-    is_the_same = symptom.kind == "error" or "AssertionError" in ran.stderr
-    return script if ran.fault and is_the_same else None
-
-
 def _spec_of(route: Route) -> RouteSpec:
     if isinstance(route, Compiled):
         return RouteSpec("", None, backend=route.backend)
-    return RouteSpec("", None if route.kit else (0, 0), dynamo=route.dynamo)
+    return RouteSpec("", None if route.kit else (0, 0), dynamo=route.dynamo if route.onnx else None)
 
 
 def _constants(program: Program, finding: Finding, gradients: bool, is_random: bool) -> list[str]:

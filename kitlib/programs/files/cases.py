@@ -7,13 +7,13 @@ import traceback
 import types
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
 
 from kitlib.errors import KitError
 from kitlib.programs.calls import COMPARED_ON_REQUEST, Call
+from kitlib.programs.files import sources
 from kitlib.programs.files.case_text import read as read
 from kitlib.programs.outcomes import outputs_of
 from kitlib.programs.trees import CASE_MODULE
@@ -28,12 +28,12 @@ class Case:
     expected: dict[str, Any] | None = None  # the outputs that eager itself should give
 
 
-def load(path: Path) -> Case:
+def load(file: sources.File) -> Case:
     """Run a case file. Like any script, it may import the modules beside it."""
-    source = read(path)
-    if (folder := str(path.resolve().parent)) not in sys.path:
+    source = sources.read(file)
+    if (folder := str(source.folder)) not in sys.path:
         sys.path.append(folder)
-    return evaluate(source, str(path))
+    return evaluate(source.text, str(source.path))
 
 
 def evaluate(source: str, filename: str) -> Case:

@@ -7,6 +7,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from kitlib.internals.building import prepare_compiler
 from kitlib.releases.magic import ReleaseMagics
 from kitlib.workshop.extension import languages
+from kitlib.workshop.extension.check_magic import CheckMagics
 from kitlib.workshop.extension.progress import Progress
 from kitlib.workshop.extension.skipping import Skipper
 
@@ -18,7 +19,7 @@ def load(shell: InteractiveShell) -> None:
     # The newer exporter lists each operator of torchvision that it cannot find.
     logging.getLogger("torch.onnx._internal.exporter._registration").setLevel(logging.ERROR)
     prepare_compiler()
-    shell.register_magics(ReleaseMagics)
+    shell.register_magics(ReleaseMagics, CheckMagics)
     languages.attach(shell)
     Skipper().attach(shell)
     if hasattr(shell, "kernel"):  # a terminal cannot take back what it has shown

@@ -21,6 +21,7 @@ def uncompiled(fn: Any) -> tuple[Any, dict[str, Any]]:
     else:
         entry = getattr(fn, "_compiled_call_impl", None) or getattr(fn, "forward", fn)
         entry = getattr(entry, "__func__", entry)
+        entry = getattr(entry, "_kitlib_compiled", entry)  # see `interception`
         if not inspect.isfunction(entry) or innermost(entry) is entry:
             return fn, {}
         original, context = innermost(fn), inspect.getclosurevars(entry).nonlocals.get("self")

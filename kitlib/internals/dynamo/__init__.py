@@ -1,0 +1,1 @@
+"""What `torch.compile` returns, and how to stand between it and a program."""
