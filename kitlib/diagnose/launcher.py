@@ -29,6 +29,7 @@ Job = Callable[..., Iterable[Any]]
 _PRELOAD_OF_A_SANDBOX = ("kitlib.diagnose.checker", "torch._inductor.compile_fx")
 # A pickle can make its reader call anything. A job may send only these, which just hold data.
 _MAY_BE_SENT = {
+    "builtins": {"range"},
     "kitlib.compare.differences": {"Difference"},
     "kitlib.compare.findings": {"Finding", "Suspect"},
     "kitlib.compare.rounding": {"Tolerance"},
