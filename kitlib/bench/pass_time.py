@@ -9,7 +9,9 @@ from torch import fx
 
 from kitlib.passes import first_rejection, trace
 from kitlib.passes.core.rewrite import run_passes
-from kitlib.passes.inductor.backend import EVERY_STAGE
+from kitlib.passes.order import Stage, at
+
+_ON_FX_GRAPHS = Stage.DYNAMO | Stage.JOINT | Stage.BEFORE_PATTERNS | Stage.AFTER_PATTERNS
 
 
 def measure_pass_time(sizes: Sequence[int] = (1_000, 3_000, 10_000)) -> list[dict]:
@@ -19,7 +21,7 @@ def measure_pass_time(sizes: Sequence[int] = (1_000, 3_000, 10_000)) -> list[dic
         graph = _graph_full_of_hazards(size)
         nodes, start = len(graph.nodes), time.process_time()
         first_rejection(graph)
-        rewrites = run_passes(EVERY_STAGE, graph)
+        rewrites = run_passes(at(_ON_FX_GRAPHS), graph)
         rows.append(
             {"nodes": nodes, "rewrites": len(rewrites), "seconds": time.process_time() - start}
         )

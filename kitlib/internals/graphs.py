@@ -60,3 +60,11 @@ def trace_with_fakes(fn: Callable[..., Any], args: Any, dynamic: bool) -> fx.Gra
     """The ATen graph of `fn(*args)`, which may also read real tensors such as a model's weights."""
     mode: Any = "symbolic" if dynamic else "fake"
     return make_fx(fn, tracing_mode=mode, _allow_non_fake_inputs=True)(*args)
+
+
+def trace_a_real_run(fn: Callable[..., Any], args: Any) -> fx.GraphModule:
+    """The ATen calls that `fn(*args)` makes as it really runs. Whatever Python reads is frozen."""
+    module = make_fx(fn, pre_dispatch=True, _error_on_data_dependent_ops=False)(*args)
+    module.graph.eliminate_dead_code()
+    module.recompile()
+    return module

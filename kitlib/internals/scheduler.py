@@ -66,10 +66,10 @@ def edit_cpp(nodes: list[Any], edit: Callable[[str], str], edited: Callable[[str
     generator.define_kernel = define_kernel
 
 
-def mend_atomic_positions(nodes: list[Any], mended_in: Callable[[str, str], None]) -> None:
+def fix_atomic_positions(nodes: list[Any], fixed_in: Callable[[str, str], None]) -> None:
     """Give each lane of an atomic add the position that the loop asked for.
 
-    `mended_in` is told the buffer of each add that needed it, and the change.
+    `fixed_in` is told the buffer of each add that needed it, and the change.
     """
     if not (generator := _cpp_generator(nodes)):
         return
@@ -84,14 +84,14 @@ def mend_atomic_positions(nodes: list[Any], mended_in: Callable[[str, str], None
         def index_expr(self, expr: Any, dtype: torch.dtype) -> Any:
             # In a tile, `expr` has the row's offset already, and `index_expr` adds it too.
             if expr != V.kernel.rename_indexing(self.index):
-                mended_in(self.buffer, "the row of a tile is counted once")
+                fixed_in(self.buffer, "the row of a tile is counted once")
             position = self._inner.index_expr(self.index, dtype)
             if position.is_vec:
                 return position
-            mended_in(self.buffer, "all lanes add at one position")
+            fixed_in(self.buffer, "all lanes add at one position")
             return V.kernel.broadcast(position)
 
-    def mended(kernel: Any) -> type:
+    def fixed(kernel: Any) -> type:
         class Kernel(kernel):
             def store(self, name: str, index: Any, value: Any, mode: str | None = None) -> Any:
                 is_atomic = mode == "atomic_add"
@@ -104,8 +104,8 @@ def mend_atomic_positions(nodes: list[Any], mended_in: Callable[[str, str], None
     stock: Any = generator.kernel_proxy_cls
 
     class Proxy(stock):
-        vec_kernel_cls = mended(stock.vec_kernel_cls)
-        tile2d_kernel_cls = mended(stock.tile2d_kernel_cls)
+        vec_kernel_cls = fixed(stock.vec_kernel_cls)
+        tile2d_kernel_cls = fixed(stock.tile2d_kernel_cls)
 
     generator.kernel_proxy_cls = Proxy
 

@@ -1,4 +1,4 @@
-"""Graph passes that mend the five bug families, and the two ways to apply them all.
+"""Graph passes that fix the five bug families, and the two ways to apply them all.
 
     torch.compile(model, backend="kitlib")
     export_onnx(model, args, path)

@@ -39,6 +39,7 @@ from kitlib.passes.inductor.stage5_scheduler.broadcast_atomic_index import broad
 from kitlib.passes.inductor.stage5_scheduler.keep_write_order import keep_write_order
 from kitlib.passes.inductor.stage5_scheduler.raise_after_loop import raise_after_loop
 from kitlib.passes.onnx.add_in_batches import add_in_batches
+from kitlib.passes.onnx.allow_empty_selection import allow_empty_selection
 from kitlib.passes.onnx.keep_integers_exact import keep_integers_exact
 from kitlib.passes.onnx.lower_bool_index import lower_bool_index
 from kitlib.passes.onnx.lower_clamp import lower_clamp
@@ -46,6 +47,7 @@ from kitlib.passes.onnx.lower_index_add import lower_index_add
 from kitlib.passes.onnx.lower_int_index import lower_int_index
 from kitlib.passes.onnx.lower_view_writes import lower_view_writes
 from kitlib.passes.onnx.mask_reads import MaskReads
+from kitlib.passes.onnx.multiply_exactly import multiply_exactly
 from kitlib.passes.onnx.refuse_negative_index import refuse_negative_index
 from kitlib.passes.onnx.size_to_tensor import size_to_tensor
 from kitlib.passes.onnx.spell_out_index_put import spell_out_index_put
@@ -152,8 +154,10 @@ PASSES = (
     Entry(raise_after_loop, Stage.SCHEDULER, "index_put_int32", 195402),
     Entry(broadcast_atomic_index, Stage.SCHEDULER, "index_put_int32", 185325, "2.16"),
     Entry(widen_index, Stage.ONNX, "index_put_int32", 59254),
-    Entry(lower_bool_index, Stage.ONNX, "onnx_bool_index", 34054),
     Entry(refuse_negative_index, Stage.ONNX, "index_put_int32"),
+    Entry(allow_empty_selection, Stage.ONNX, "onnx_bool_index"),
+    Entry(multiply_exactly, Stage.ONNX, "mask_load"),
+    Entry(lower_bool_index, Stage.ONNX, "onnx_bool_index", 34054),
     Entry(lower_index_add, Stage.ONNX, "index_put_int32", 111159),
     Entry(lower_int_index, Stage.ONNX, "index_put_int32", 111159),
     Entry(widen_for_runtime, Stage.ONNX, "onnx_bool_index"),
@@ -173,17 +177,6 @@ PASSES = (
     ),
 )
 
-# Passes that have become part of another. Their names call it, and switch it off.
-keep_cat_layout = keep_put_layout = keep_layout
-keep_cat_split = keep_split_cat
-share_index_checks = check_before_loop
-_MERGED = {
-    "keep_cat_layout": "keep_layout",
-    "keep_put_layout": "keep_layout",
-    "keep_cat_split": "keep_split_cat",
-    "share_index_checks": "check_before_loop",
-}
-
 
 def at(stages: Stage, skipped: Collection[str] = ()) -> tuple[Callable[..., Any], ...]:
     """The passes of these stages that the installed release needs, but for those `skipped`."""
@@ -193,11 +186,11 @@ def at(stages: Stage, skipped: Collection[str] = ()) -> tuple[Callable[..., Any]
 
 def pass_names(given: str | Iterable[str]) -> frozenset[str]:
     """The value of `skip_passes` as a set. A name that no pass has is an error."""
-    listed, known = [given] if isinstance(given, str) else given, [each.name for each in PASSES]
-    names = frozenset(_MERGED.get(name, name) for name in listed)
+    names = frozenset([given] if isinstance(given, str) else given)
+    known = [each.name for each in PASSES]
     for name in names.difference(known):
-        hint = "".join(
-            f" Did you mean {close!r}?" for close in get_close_matches(str(name), known, 1)
-        )
-        raise KitError(f"There is no pass {name!r}.{hint} `kitlib passes` lists them.")
+        message = f"There is no pass {name!r}."
+        if close := get_close_matches(str(name), known, 1):
+            message += f" Did you mean {close[0]!r}?"
+        raise KitError(f"{message} `kitlib passes` lists them.")
     return names

@@ -144,7 +144,6 @@ def exported(fn, inputs, *, dynamo, dynamic=False, export=export_onnx, **options
     module, file = torch.nn.Module().eval(), io.BytesIO()
     module.forward = lambda *inputs: tuple(tree_leaves(fn(*inputs)))
     with warnings.catch_warnings(action="ignore"):
-        warnings.filterwarnings("error", "kitlib's passes cannot see")
         export(
             module, tuple(inputs), file, dynamo=dynamo, input_names=names, verbose=False, **options
         )

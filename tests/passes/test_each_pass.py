@@ -122,6 +122,11 @@ FIRES = [
     ("lower_int_index", "return x.index_add(1, j, x, alpha=2)", "scatter"),
     ("lower_int_index", PUT + "y[:, i - 4] = x[0]; return y", "scatter"),
     ("refuse_negative_index", "return x.index_add(0, j, x), x.index_copy(1, i, x)", "negative"),
+    ("refuse_negative_index", "return x.gather(0, i[:, None].expand(4, 4))", "negative"),
+    ("refuse_negative_index", "return x.index_select(1, j), x.scatter(1, i[None], x)", "negative"),
+    ("allow_empty_selection", "return x[m].mean(0), x[m].amax(0), (x[m] > 9).any(0)", "nan"),
+    ("multiply_exactly", "return (u + 2).prod(), (j + 2)[1:, None].prod(0, True)", "pairs"),
+    ("multiply_exactly", "return (i + 2)[m].prod()", "2^53"),
     ("lower_index_add", "return x.index_add(0, j, x, alpha=2)", "index_put"),
     ("lower_index_add", "return x.index_add(-1, j, x), x[0].index_add(0, j, x[1])", "scatter_add"),
     ("spell_out_index_put", "return x.index_put((i[:, None], i // 2), x[0], True)", "ScatterND"),
@@ -135,6 +140,7 @@ FIRES = [
     ("wrap_read_indices", "return x.expand(4, 4, 4)[i, :, i - 4]", "wrapped"),
     ("lower_clamp", "return x.clamp_min(x[0, 0] * nan), x.clamp(x[1, 0], x[2, 0])", "maximum"),
     ("lower_clamp", "return x.clamp(0.5, nan)", "NaN"),
+    ("lower_clamp", "return x.clamp(min=1), d.clamp_max(2.5)", "infinity"),
     ("lower_clamp", "return x.clamp(1, 2.5)", "floats"),
     ("lower_clamp", "return i.clamp(0.5, 2)", "float32"),
     ("fit_clamp_bounds", "return u.clamp(min=-1)", "acts as"),
@@ -170,7 +176,9 @@ DECLINES = [
     ("lower_bool_index", "return x.index_put((i,), x)"),
     ("lower_int_index", "return x.index_put((m,), x[0])"),
     ("lower_view_writes", "return x[1, ::2] + 1"),
-    ("wrap_read_indices", "return x[i - 4], x[i - 4, torch.arange(4)], x[i, x.argmax(0)]"),
+    ("wrap_read_indices", "return x[i - 4], x[i - 4, torch.arange(4)]"),
+    ("allow_empty_selection", "return x.mean(), x[m].amax(1), x[m].sum(), m.any()"),
+    ("multiply_exactly", "return x.prod(), m.prod()"),
     ("refuse_negative_index", "return x.index_add(0, j % 4, x), x.index_copy(0, i.argsort(), x)"),
     ("lower_index_add", "return x.index_copy(0, i, x)"),
     ("spell_out_index_put", "return x.index_put((i,), x), x.index_put((m,), x[:2])"),
@@ -303,13 +311,14 @@ def test_size_to_tensor_fires_only_on_a_dynamic_size(dynamic):
         ("x[i] = 1", 1),
         ("x[:, :16].index_put_((i,), torch.ones(16), accumulate=True)", 1),
         ("x[i] = 1; x[i] = 2", 2),
-        ("x[:, :16][i] = 1", 0),
-        ("x[i[:1]] = 1", 0),
-        ("x[i // 2] = 1", 0),
+        ("x[:, :1][i // 2] = 1", 1),
+        ("x.add_(x[i])", 1),
+        ("x.add_(x.gather(0, i[:, None].expand(4, 32)))", 1),
+        ("x[torch.arange(2)] = 1", 0),
         ("return x.index_put((i,), x)", 0),
     ],
 )
-def test_only_long_rows_of_an_input_are_checked_before_the_loop(body, checks):
+def test_indices_are_checked_before_the_loop_only_where_an_input_is_written(body, checks):
     each = program(f"{body}; return i + 1", x=torch.rand(4, 32), i=INPUTS["i"])
     graph = passes.trace(each.fn, *each.fresh())
     assert len(passes.check_before_loop(graph)) == checks

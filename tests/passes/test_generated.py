@@ -35,7 +35,7 @@ def faults(families, route, seed, count, dynamic=False):
     programs = [each for each in programs if not eager_error(each)]
     if route == "backend":
         programs = [each for each in programs if reaches_the_backend(each)]
-    else:
+    elif dynamic:
         programs = [each for each in programs if not has_a_huge_product(each)]
     assert programs
     with threads((2, 1, 4)[seed % 3]):
@@ -50,7 +50,7 @@ def reaches_the_backend(program):
 
 
 def has_a_huge_product(program):
-    """ONNX Runtime rounds a product of integers past 2^53, as docs/passes.md says."""
+    """An exported product of a dynamic length raises past 2^53, as docs/passes.md says."""
     return ".prod(" in program.text and any(
         program.fn(m.double(), *rest).abs().max() > 2**53
         for m, *rest in [program.inputs, *program.other_inputs]

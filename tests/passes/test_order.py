@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from kitlib import diagnose, passes
 from kitlib.cli import app
 from kitlib.diagnose import Finding
-from kitlib.passes.order import PASSES, Stage, at, pass_names
+from kitlib.passes.order import PASSES, Stage, at
 from kitlib.paths import DATA
 
 
@@ -25,12 +25,6 @@ def test_the_docs_describe_every_pass():
 
 def test_every_pass_has_a_witness_and_every_witness_a_pass():
     assert {each.witness for each in PASSES} == set((DATA / "witnesses").glob("*.py"))
-
-
-def test_the_name_of_a_merged_pass_calls_it_and_switches_it_off():
-    for name in ("keep_cat_layout", "keep_put_layout", "keep_cat_split", "share_index_checks"):
-        (merged,) = [each for each in PASSES if each.run is getattr(passes, name)]
-        assert merged.run not in at(merged.stage, pass_names([name]))
 
 
 @pytest.mark.parametrize(

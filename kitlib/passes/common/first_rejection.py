@@ -38,12 +38,23 @@ _SYMBOLS = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 def first_rejection(graph: fx.Graph) -> Exception | None:
     """Find the error that eager raises for the first call that it would reject on any data."""
+    graphs = [graph]
+    if graph.owning_module:  # The branches of torch.cond are graphs too.
+        parts = graph.owning_module.modules()
+        graphs = [part.graph for part in parts if isinstance(part, fx.GraphModule)]
+    autocast = any("autocast" in str(node.target) for each in graphs for node in each.nodes)
+    for each in graphs:
+        if error := _first_in(each, autocast):
+            return error
+    return None
+
+
+def _first_in(graph: fx.Graph, autocast: bool) -> Exception | None:
     if reshapes_in_place(graph):
         return None
     inputs = Counter(
         _storage(node) for node in graph.find_nodes(op="placeholder") if is_tensor(node)
     )
-    autocast = any("autocast" in str(node.target) for node in graph.nodes)
     accepted = set()
     for node in graph.nodes:
         if not (_is_suspect(node) and is_understood(node) and _is_decidable(node, autocast)):

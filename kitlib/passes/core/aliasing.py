@@ -121,9 +121,10 @@ class Memory:
     def hand_over(self, x: fx.Node, copy: fx.Node) -> bool:
         """Claim x to be returned in place of its `copy`, if x is a new tensor that nobody sees."""
         is_new = self.owner(x) is x and x.op == "call_function" and not is_call(x, aten.clone)
-        if claimed := is_new and self.is_only_read(x) and self.owner(copy) not in self._handled:
-            self.exposed.add(x)
-        return claimed
+        if not (is_new and self.is_only_read(x)) or self.owner(copy) in self._handled:
+            return False
+        self.exposed.add(x)
+        return True
 
     def is_only_read(self, node: fx.Node) -> bool:
         """Whether its values are all that anyone takes from `node` and from its views."""

@@ -1,21 +1,23 @@
 """The integer indices of a call, and what can be known of them without their data."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from torch import fx
 
-from kitlib.passes.core.editing import set_argument
+from kitlib.passes.core.editing import Emitter, set_argument
 from kitlib.passes.core.nodes import arguments, aten, is_call, is_mask, is_tensor, value
 
 CHECKED = "kitlib_checked"  # in the meta of an index whose negative entries have been dealt with
+SCATTERS = (aten.scatter, aten.scatter_add, aten.scatter_reduce)
+_EXPANDS = (aten.expand, aten.expand_as)
 # Each element of the result is an element of the first operand.
 _SELECTIONS = (
     *(aten.view.default, aten.reshape, aten._unsafe_view, aten.flatten, aten.squeeze),
     *(aten.unsqueeze, aten.permute, aten.transpose, aten.t, aten.slice, aten.select),
     *(aten.clone, aten.contiguous, aten.alias, aten.detach, aten.flip, aten.roll),
-    *(aten.expand, aten.repeat, aten.index.Tensor, aten.index_select, aten.gather),
+    *(*_EXPANDS, aten.repeat, aten.index.Tensor, aten.index_select, aten.gather),
 )
 _PIECES = (aten.unbind, aten.split, aten.split_with_sizes, aten.chunk)
 _POSITIONS = (aten.argmax, aten.argmin, aten.argsort, aten.nonzero, aten.randperm)
@@ -25,6 +27,8 @@ _VALUES_AND_POSITIONS = (aten.sort, aten.topk, aten.max.dim, aten.min.dim)
 def positions(node: fx.Node) -> list[tuple[int, fx.Node]]:
     """Each index of a call, with the dim that it indexes. Empty if one of them is a mask."""
     given = arguments(node)
+    if is_call(node, aten.embedding):
+        return [(0, given["indices"])]
     if "indices" not in given:
         return [(given["dim"], given["index"])]
     found = [(dim, index) for dim, index in enumerate(given["indices"]) if index is not None]
@@ -36,10 +40,22 @@ def are_adjacent(dims: Sequence[int]) -> bool:
 
 
 def set_index(node: fx.Node, dim: int, index: fx.Node) -> None:
-    if (indices := arguments(node).get("indices")) is None:
+    if is_call(node, aten.embedding):
+        set_argument(node, "indices", index)
+    elif (indices := arguments(node).get("indices")) is None:
         set_argument(node, "index", index)
     else:
         set_argument(node, "indices", [*indices[:dim], index, *indices[dim + 1 :]])
+
+
+def before_expansion(emit: Emitter, index: fx.Node, check: Callable[[fx.Node], fx.Node]) -> fx.Node:
+    """`check(index)`. An expanded index, as a gather's often is, is checked while it is small."""
+    if not is_call(index, *_EXPANDS):
+        return check(index)
+    small, *shape = index.args
+    assert isinstance(small, fx.Node)
+    checked = before_expansion(emit, small, check)
+    return index if checked is small else emit(index.target, checked, *shape)
 
 
 def is_backward(node: fx.Node) -> bool:

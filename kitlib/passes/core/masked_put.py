@@ -6,6 +6,7 @@ import torch
 from torch import fx
 
 from kitlib.passes.core.editing import Emitter
+from kitlib.passes.core.model_checks import one_for_each
 from kitlib.passes.core.nodes import aten, is_call, surely_equal, value
 from kitlib.passes.core.scatter_rows import take_or_repeat
 
@@ -44,7 +45,9 @@ class MaskedPut:
 
     def masked_scatter(self) -> fx.Node:
         mask = self.emit.expand(self.lined_up_mask(), self.emit.shape(self.x))
-        return self.emit(aten.masked_scatter.default, self.x, mask, self.values)
+        # masked_scatter ignores surplus values, which an assignment refuses.
+        values = one_for_each(self.emit, self.values, self.dim, self.mask)
+        return self.emit(aten.masked_scatter.default, self.x, mask, values)
 
     def where(self, accumulate: bool) -> fx.Node:
         emit, rank = self.emit, self.dim + 1 + self.trailing
@@ -56,6 +59,7 @@ class MaskedPut:
             flat = emit.reshape(self.mask, [emit.product(spread)])
             ones = emit.cast(flat, torch.int64)
             turn = emit(aten.sub.Tensor, emit(aten.cumsum.default, ones, 0), ones)
+            values = one_for_each(emit, values, self.dim, flat)
             values = take_or_repeat(emit, values, self.dim, turn, flat)
         values = emit.reshape(values, [*shape[: self.dim], *spread, *shape[self.dim + 1 :]])
         if any(isinstance(size, fx.Node) for size in shape[: self.dim] + shape[self.dim + 1 :]):

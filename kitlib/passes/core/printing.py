@@ -67,7 +67,7 @@ def literal(value: Any, names: Names) -> str:
             return f"[{', '.join(literal(item, names) for item in value)}]"
         case tuple():
             items = ", ".join(literal(item, names) for item in value)
-            return f"({items}{',' * (len(value) == 1)})"
+            return f"({items},)" if len(value) == 1 else f"({items})"
         case dict():
             return "{" + ", ".join(f"{k!r}: {literal(v, names)}" for k, v in value.items()) + "}"
         case slice():

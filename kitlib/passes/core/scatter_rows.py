@@ -13,6 +13,7 @@ import torch
 from torch import fx
 
 from kitlib.passes.core.editing import Emitter, Size
+from kitlib.passes.core.model_checks import one_for_each
 from kitlib.passes.core.nodes import aten, is_empty, is_mask, value
 
 
@@ -67,12 +68,10 @@ def take_or_repeat(emit: Emitter, x: fx.Node, dim: int, turn: fx.Node, used: fx.
     padded = emit(aten.cat.default, [x, spare], dim)
     counts = emit(aten.logical_and.default, used, emit(aten.ne.Scalar, length, 1))
     turn = emit(aten.mul.Tensor, turn, emit.cast(counts, torch.int64))
-    runs_out = emit(aten.logical_and.default, used, emit(aten.ge.Tensor, turn, length))
-    turn = emit(aten.add.Tensor, turn, emit.cast(runs_out, torch.int64))  # skip the spare: fail
     return emit(aten.index_select.default, padded, dim, turn)
 
 
-def wrapped(emit: Emitter, index: fx.Node, size: Size) -> fx.Node:
+def _wrapped(emit: Emitter, index: fx.Node, size: Size) -> fx.Node:
     """`index`, with the negative entries counted from the end."""
     from_end = emit(aten.add.Tensor, index, size)
     return emit(aten.where.self, emit(aten.lt.Scalar, index, 0), from_end, index)
@@ -102,7 +101,7 @@ def _row_numbers(
     rows, faults = emit.full([], 0), []
     for position, extent in zip(positions, extents, strict=True):
         size = emit.full([], extent)
-        position = wrapped(emit, position, size)
+        position = _wrapped(emit, position, size)
         faults += [emit(aten.lt.Scalar, position, 0), emit(aten.ge.Tensor, position, size)]
         rows = emit(aten.add.Tensor, emit(aten.mul.Tensor, rows, size), position)
     fault = functools.reduce(functools.partial(emit, aten.logical_or.default), faults)
@@ -155,6 +154,7 @@ class _Slots:
     def fit(self, values: fx.Node, dim: int) -> fx.Node:
         if self.emit.size(values, dim) == 1:
             return values
+        values = one_for_each(self.emit, values, dim, self.used)
         return take_or_repeat(self.emit, values, dim, self.turn, self.used)
 
     def send_unused(self, rows: fx.Node, spare_row: Size) -> fx.Node:

@@ -1,9 +1,8 @@
 """`torch.compile(model, backend="kitlib")`: Inductor with the kit's passes."""
 
-import copy
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 from torch import fx
 
@@ -13,10 +12,6 @@ from kitlib.passes.core.rewrite import run_passes
 from kitlib.passes.inductor.hooks import compile_with, inductor_settings, skipped_passes
 from kitlib.passes.inductor.operators import BadIndex
 from kitlib.passes.order import Stage, at
-
-BEFORE_DECOMPOSITION, JOINT = at(Stage.DYNAMO), at(Stage.JOINT)
-BEFORE_PATTERNS, AFTER_PATTERNS = at(Stage.BEFORE_PATTERNS), at(Stage.AFTER_PATTERNS)
-EVERY_STAGE = (*BEFORE_DECOMPOSITION, *JOINT, *BEFORE_PATTERNS, *AFTER_PATTERNS)
 
 
 def backend(
@@ -32,8 +27,9 @@ def backend(
     The option "skip_passes" takes the names of passes that should not run.
     """
     skipped = skipped_passes(options)
-    if first_rejection in at(Stage.CHECK, skipped) and (error := first_rejection(module.graph)):
-        return _raising(error)
+    if first_rejection in at(Stage.CHECK, skipped) and first_rejection(module.graph):
+        # Eager runs this graph. It raises its own error at that call, after the earlier writes.
+        return module.forward
     run_passes(at(Stage.DYNAMO, skipped), module)
     compiled = compile_with(
         module,
@@ -65,12 +61,3 @@ def _with_index_errors(compiled: Callable[..., Any]) -> Callable[..., Any]:
             raise BadIndex(f"index out of range ({error})") from None
 
     return run
-
-
-def _raising(error: Exception) -> Callable[..., NoReturn]:
-    """Raise on each call, as eager does. Raised now, it would read as a crash of the compiler."""
-
-    def rejected(*_: Any) -> NoReturn:
-        raise copy.copy(error)
-
-    return rejected

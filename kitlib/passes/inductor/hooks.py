@@ -14,7 +14,7 @@ from kitlib.internals.building import prepare_compiler
 from kitlib.passes.core.rewrite import Pass, is_collecting_rewrites
 from kitlib.passes.inductor import operators
 from kitlib.passes.inductor.stage1_dynamo.follow_float_arguments import UNCACHED
-from kitlib.passes.order import Stage, at, pass_names
+from kitlib.passes.order import pass_names
 
 SKIP = "skip_passes"  # the kit's one option. All others are Inductor's
 
@@ -39,7 +39,7 @@ def compile_with(
     joint: Sequence[Pass],
     before: Sequence[Pass],
     after: Sequence[Pass],
-    loops: Sequence[Callable[..., Any]] = at(Stage.SCHEDULER),
+    loops: Sequence[Callable[..., Any]],
     name: str | None = None,
 ) -> Callable[..., Any]:
     """Compile with passes on the `joint` graph, `before` and `after` Inductor's patterns, and on

@@ -55,8 +55,11 @@ def _row_wise_operands(result: Any, graph: Any) -> list[int]:
     ):
         return []
     if node.op_type in ("Gather", "GatherND"):
-        plain = not (node.attributes.get_int("axis") or node.attributes.get_int("batch_dims"))
-        return [1] if plain and len(node.inputs[1].shape) > (node.op_type == "GatherND") else []
+        takes_rows = not (node.attributes.get_int("axis") or node.attributes.get_int("batch_dims"))
+        index_dims = len(node.inputs[1].shape)
+        if node.op_type == "GatherND":  # Its last dim holds the coordinates of one position.
+            index_dims -= 1
+        return [1] if takes_rows and index_dims > 0 else []
     if node.op_type not in _ELEMENTWISE:
         return []
     count, rank = result.shape[0], len(result.shape)

@@ -13,7 +13,7 @@ from torch.overrides import TorchFunctionMode
 from kitlib.passes.core.nodes import MASK_DTYPES
 from kitlib.passes.core.rewrite import Rewrite
 
-_CONDITIONS = {torch.where: 0, torch.Tensor.where: 1}
+_CONDITIONS = {torch.where: 0, torch.Tensor.where: 1}  # Which argument the condition is.
 
 
 class MaskReads(TorchFunctionMode):
@@ -30,7 +30,7 @@ class MaskReads(TorchFunctionMode):
             args = (args[0].unsqueeze(0), args[1].unsqueeze(0) != 0, *args[2:])
         elif func is torch.Tensor.__getitem__:
             args = (args[0], self._index(args[1]))
-        elif (at := _CONDITIONS.get(func, len(args))) < len(args):
+        elif func in _CONDITIONS and (at := _CONDITIONS[func]) < len(args):
             args = (*args[:at], self._as_bool(args[at]), *args[at + 1 :])
         return func(*args, **(kwargs or {}))
 
@@ -45,7 +45,8 @@ class MaskReads(TorchFunctionMode):
             return self._as_bool(index)
         index = tuple(map(self._as_bool, index))
         tensors = [each for each in index if _is_array(each)]
-        if not any(map(_is_mask, tensors)) or [each.ndim for each in tensors] == [1]:
+        is_one_vector = len(tensors) == 1 and tensors[0].ndim == 1
+        if is_one_vector or not any(map(_is_mask, tensors)):
             return index
         self.rewrites.append(Rewrite("MaskReads", "index", "masks became positions"))
         positions = iter(_broadcast_positions(tensors))

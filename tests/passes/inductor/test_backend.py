@@ -19,6 +19,7 @@ from kitlib import passes
 from kitlib.bench.models import message_passing
 from kitlib.bugs import split_cat
 from kitlib.errors import KitError
+from kitlib.internals.tensors import tree_leaves
 from kitlib.passes import first_rejection, recording
 from kitlib.passes.inductor import hooks
 from tests.passes.oracle import case, compile_faults, eager_error, program, threads, together
@@ -270,6 +271,58 @@ def test_a_bound_that_changes_is_judged_each_time():
 def two_threads():
     with threads(2):
         yield
+
+
+@pytest.mark.parametrize(
+    ("width", "dynamic"), [(1, False), pytest.param(64, True, marks=pytest.mark.long)]
+)
+def test_a_bad_index_leaves_every_cache_untouched(width, dynamic):
+    bodies = [
+        "cache[i] = table[i]",
+        "cache[i % 4] = table[i] * 2",
+        "cache[:4] = table.index_select(0, i.int())",
+        "cache[1:5] += F.embedding(i, table)",
+        "cache[:4].copy_(table.gather(0, i[:, None].expand(4, table.shape[1])))",
+        "cache[i] += 1",
+    ]
+    good = torch.tensor([0, 1, 3, 2])
+    inputs = {"cache": torch.zeros(10, width), "table": torch.ones(5, width), "i": good}
+    programs = [program(body, **inputs) for body in bodies]
+    fn = compiled(together(programs), dynamic=dynamic)
+    for at, each in enumerate(programs):
+        given = [list(other.fresh()) for other in programs]
+        # 9 is a row of the cache, but not of the table.
+        given[at][2][2] = 9 if "table" in bodies[at] else 10
+        for run, args in ((each.fn, given[at]), (fn, tree_leaves(given))):
+            with pytest.raises((IndexError, RuntimeError), match=r"out of (range|bounds)"):
+                run(*args)
+            assert not given[at][0].any(), each
+    given = [list(each.fresh()) for each in programs]
+    fn(*tree_leaves(given))
+    for each, args in zip(programs, given, strict=True):
+        each.fn(*(wanted := each.fresh()))
+        assert torch.equal(args[0], wanted[0]), each
+
+
+def test_a_refused_call_raises_after_the_writes_before_it():
+    def fn(x, m):
+        x.add_(1)
+        return 1 - m
+
+    x = X.clone()
+    with pytest.raises(RuntimeError, match="bool tensor"):
+        compiled(fn)(x, X > 1)
+    assert torch.equal(x, X + 1)
+
+
+def test_a_refused_call_in_a_branch_raises_only_if_that_is_taken():
+    def fn(x):
+        return torch.cond(x.sum() > 0, lambda t: t.masked_fill(t > 1, 500), lambda t: -t, [x])
+
+    run, x = compiled(fn, fullgraph=True), torch.tensor([1, 2], dtype=torch.int8)
+    assert torch.equal(run(-x), x)
+    with pytest.raises(RuntimeError, match="overflow"):
+        run(x)
 
 
 def test_a_bad_index_raises_before_any_write_even_with_threads(two_threads):

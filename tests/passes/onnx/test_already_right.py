@@ -22,7 +22,7 @@ IN_BOTH = [
     "return x.index_fill(-1, i[:2] - 4, 0.5), x.index_copy(1, x[0].argsort(), x)",
     "return x.clamp(x[0], x[1]), x.double().clamp(0, 6), i.clamp(max=2), x.clamp(-inf, 1.0)",
     "return u.amax(0), u.min(), u.argmax(1), torch.where(m, u, u[0]), m.sum()",
-    "return x.gather(0, i.int().expand(4, 4)), x[i, torch.arange(4)]",
+    "return x.gather(0, x.argsort(0)), x[i, torch.arange(4)]",
 ]
 IN_DYNAMO = [
     "y = x + 1; y[m] = x[0]; return y",

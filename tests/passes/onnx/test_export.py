@@ -25,7 +25,7 @@ class Masked(nn.Module):
 
     def forward(self, x, rows=None, scale=None):
         y = self.dropout(self.linear(x)) * (1 if scale is None else scale)
-        y[rows] = torch.tensor(-1.0)  # 2.16 would capture a number as a fill, with nothing to mend
+        y[rows] = torch.tensor(-1.0)  # 2.16 would capture a number as a fill, with nothing to fix
         return {"y": y}
 
 
@@ -179,18 +179,26 @@ def test_torchscript_follows_the_examples_branch_and_says_so(tmp_path):
     torch.testing.assert_close(run(tmp_path / "model.onnx", X, ~ROWS), branches(X, ~ROWS))
 
 
-@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="2.16 cannot make such a module")
-def test_a_torchscript_module_is_exported_with_a_warning(tmp_path):
-    with pytest.warns(UserWarning, match="none ran"):
-        export_onnx(torch.jit.trace(nn.Tanh(), X), (X,), tmp_path / "model.onnx", dynamo=False)
-    torch.testing.assert_close(run(tmp_path / "model.onnx", X), X.tanh())
-
-
 def test_a_failed_export_leaves_the_old_file(tmp_path):
     (path := tmp_path / "model.onnx").write_text("mine")
     with pytest.raises(RuntimeError, match=r"scalar type|dtype"):
         export_onnx(lambda x: x.index_add(0, torch.arange(3), x.double()), (X,), path)
     assert path.read_text() == "mine"
+
+
+def test_a_failure_after_the_exporter_has_saved_leaves_the_old_file(tmp_path, monkeypatch):
+    (path := tmp_path / "model.onnx").write_text("mine")
+    monkeypatch.setattr(onnx.shape_inference, "infer_shapes", None)
+    with pytest.raises(TypeError):
+        export_onnx(lambda x: x.index_add(0, torch.arange(3), x), (X,), path, dynamo=False)
+    assert path.read_text() == "mine" and list(tmp_path.iterdir()) == [path]
+
+
+def test_weights_in_a_file_of_their_own_come_along(tmp_path):
+    model, path, x = nn.Linear(64, 64).eval(), tmp_path / "model.onnx", torch.ones(1, 64)
+    export_onnx(model, (x,), path, external_data=True, verbose=False)
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["model.onnx", "model.onnx.data"]
+    torch.testing.assert_close(run(path, x), model(x))
 
 
 @both_exporters

@@ -17,8 +17,8 @@ from kitlib.passes.core.rewrite import Rewrite, report
 def broadcast_atomic_index(nodes: list[Any]) -> list[Any]:
     """Give each lane of a vector that threads add its right position. Returns `nodes`."""
 
-    def mended_in(buffer: str, change: str) -> None:
+    def fixed_in(buffer: str, change: str) -> None:
         report([Rewrite("broadcast_atomic_index", buffer, change)])
 
-    scheduler.mend_atomic_positions(nodes, mended_in)
+    scheduler.fix_atomic_positions(nodes, fixed_in)
     return nodes

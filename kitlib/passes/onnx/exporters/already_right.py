@@ -30,7 +30,6 @@ from kitlib.passes.core.operator_names import bounds
 from kitlib.passes.core.rewrite import Pass, Rewrite
 from kitlib.passes.onnx.add_in_batches import MAX_TABLE
 from kitlib.passes.onnx.keep_integers_exact import BOUNDED, needs_no_float
-from kitlib.passes.onnx.lower_clamp import is_a_lone_infinity
 
 Tests = Mapping[str, tuple[tuple[object, ...], Callable[[fx.Node], bool]]]
 
@@ -46,7 +45,7 @@ def run_where_needed(passes: Iterable[Pass], module: fx.GraphModule, right: Test
     rewrites = []
     graphs = [part.graph for part in module.modules() if isinstance(part, fx.GraphModule)]
     for each in passes:
-        targets, is_right = right.get(each.__name__, ((), bool))
+        targets, is_right = right.get(each.__name__, ((), _always))
         spared = [
             node
             for graph in graphs
@@ -59,6 +58,10 @@ def run_where_needed(passes: Iterable[Pass], module: fx.GraphModule, right: Test
         for node in spared:
             del node.meta[LEFT_ALONE]
     return rewrites
+
+
+def _always(node: fx.Node) -> bool:
+    return True
 
 
 def _orders_bytes(node: fx.Node) -> bool:
@@ -146,7 +149,7 @@ def _has_one_leading_mask(node: fx.Node) -> bool:
 
 
 def _tracer_masks(node: fx.Node) -> bool:
-    """One number under a mask of every dim, or a value for each element that is selected."""
+    """One number under a mask of every dim, or as many values as a read under that mask has."""
     x, (mask, *_), values, accumulate = arguments(node).values()
     if accumulate or not _has_one_leading_mask(node):
         return False
@@ -155,20 +158,19 @@ def _tracer_masks(node: fx.Node) -> bool:
         return not row
     reads = [user for user in mask.users if is_call(user, aten.index) and user.args[1] == [mask]]
     counted = any(surely_equal(shape[0], value(read).shape[0]) for read in reads)
-    several = isinstance(shape[0], int) and shape[0] > 1  # a count of 1 would broadcast
-    return surely_equal(shape[1:], row) and (counted or several)
+    return surely_equal(shape[1:], row) and counted
 
 
 def _tracer_clamps(node: fx.Node) -> bool:
     numbers = [bound for *_, bound in bounds(node)]
     ordinary = all(isinstance(each, int | float) and not math.isnan(each) for each in numbers)
     floats = value(node).dtype == value(first_operand(node)).dtype == torch.float32
-    return (ordinary and floats and not is_a_lone_infinity(numbers)) or _clamps_without_clip(node)
+    return (ordinary and floats and len(numbers) == 2) or _clamps_without_clip(node)
 
 
 _IN_BOTH: Tests = {
     "widen_reductions": (_ORDERINGS, _orders_bytes),
-    "widen_index": ((aten.gather, aten.scatter, aten.scatter_add, aten.index_select), bool),
+    "widen_index": ((aten.gather, aten.scatter, aten.scatter_add, aten.index_select), _always),
     "widen_for_runtime": ((aten.sum, aten.where, aten.masked_fill), _has_a_kernel),
 }
 IN_DYNAMO: Tests = {
@@ -184,6 +186,7 @@ def in_torchscript(opset: int) -> Tests:
     return {
         **_IN_BOTH,
         "lower_clamp": (_CLAMPS, _tracer_clamps),
+        "allow_empty_selection": ((aten.any,), _always),
         "lower_bool_index": (INDEX_PUTS, _tracer_masks),
         "lower_int_index": ((*INDEX_PUTS, *_ALONG_A_DIM), _tracer_scatters),
         "keep_integers_exact": (BOUNDED, lambda node: needs_no_float(node, opset)),

@@ -3,7 +3,7 @@
 import inspect
 import io
 import warnings
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import (
     AbstractContextManager,
     contextmanager,
@@ -54,13 +54,6 @@ def functional(program: ExportedProgram) -> AbstractContextManager[ExportedProgr
 def raise_as_eager(program: ExportedProgram, skipped: Collection[str]) -> None:
     if first_rejection in at(Stage.CHECK, skipped) and (error := first_rejection(program.graph)):
         raise error
-
-
-def without_passes(reason: object, stock: Callable[[], Any]) -> Any:
-    """What `stock` makes of a model that the passes cannot handle, with a warning if it can."""
-    result, reason = stock(), str(reason).partition("\n")[0]
-    warnings.warn(f"kitlib's passes cannot see this model, so none ran: {reason}", stacklevel=2)
-    return result
 
 
 def capture_for_torchscript(

@@ -8,7 +8,7 @@ import torch
 from torch.export import ExportedProgram
 
 from kitlib.internals import exporters
-from kitlib.passes.onnx.exporters import capture
+from kitlib.passes.onnx.exporters import capture, refusals
 from kitlib.passes.onnx.exporters.already_right import IN_DYNAMO, run_where_needed
 from kitlib.passes.onnx.refuse_negative_index import NO_SOURCE
 from kitlib.passes.order import Stage, at
@@ -52,7 +52,8 @@ def _convert(
         try:
             model = capture.capture(model, args, kwargs, options["dynamic_shapes"], skipped)
         except torch.onnx.OnnxExporterError as error:
-            return capture.without_passes(error, lambda: stock(model, args, kwargs, **options))
+            stock(model, args, kwargs, **options)  # It captures alike, and its error says more.
+            raise refusals.cannot_judge(error) from error
     capture.raise_as_eager(model, skipped)
     with capture.functional(model) as program:
         passes = at(Stage.ONNX | Stage.ONNX_DYNAMO, skipped)

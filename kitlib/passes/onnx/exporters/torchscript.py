@@ -19,12 +19,14 @@ from kitlib.errors import KitError
 from kitlib.internals import exporters
 from kitlib.internals.graphs import tree_map_only
 from kitlib.passes.core.aliasing import first_operand, is_view
+from kitlib.passes.core.indices import SCATTERS
 from kitlib.passes.core.nodes import aten, calls, has_an_empty_operand, is_call
 from kitlib.passes.core.operator_names import writes
-from kitlib.passes.onnx.exporters import capture
+from kitlib.passes.onnx.exporters import capture, refusals
 from kitlib.passes.onnx.exporters.already_right import in_torchscript, run_where_needed
 from kitlib.passes.onnx.exporters.replay import Replay
 from kitlib.passes.onnx.lower_view_writes import lower_view_writes
+from kitlib.passes.onnx.mask_reads import MaskReads
 from kitlib.passes.onnx.spell_out_index_put import added
 from kitlib.passes.order import Stage, at
 
@@ -69,9 +71,10 @@ class _Tracing:
             return stock(model, args, verbose, ins, outs, *rest, **how)
 
         unchanged = functools.partial(trace, model, args, ins)
-        if isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):
-            return capture.without_passes("it is already TorchScript", unchanged)
         args = args if isinstance(args, tuple) else (args,)
+        if isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):
+            self._refuse_if_faulty(model, args, "it is already TorchScript.")
+            return unchanged()
         defaults = functools.cache(
             lambda: _default_names(model, args, lambda a: trace(model, a, ins))
         )
@@ -85,42 +88,54 @@ class _Tracing:
         try:
             captured = capture.capture_for_torchscript(model, args, {}, options, self.skipped)
         except torch.onnx.OnnxExporterError as error:
-            return capture.without_passes(error, unchanged)
-        capture.raise_as_eager(captured, self.skipped)
-        program, is_needed = self._rewritten(captured)
-        if not is_needed:
+            self._refuse_if_faulty(model, args, error)
+            return unchanged()
+        program, needed = self._rewritten(captured)
+        if not needed:
             # The replay also spells out a few calls that the tracer fails on, such as `x & True`.
             with exporters.without_graph_dumps(), contextlib.suppress(RuntimeError):
                 return unchanged()
-        if _writes_nothing(captured.graph):
+        if _indexes_nothing(captured.graph):
             defaults = functools.cache(lambda: ({}, []))  # stock would divide by zero, fatally
         replay = Replay(model, program, bool(self.options.get("export_modules_as_functions")))
         try:
             graph, *others = trace(replay, args, input_names())
-        except (RuntimeError, TypeError) as error:
-            return capture.without_passes(error, unchanged)
+        except (RuntimeError, TypeError, IndexError) as error:
+            if needed:
+                raise refusals.needs_passes(needed, error) from error
+            return unchanged()  # It fails again, with the exporter's own error.
         named, results = len(outs or ()), [each.debugName() for each in graph.outputs()]
-        if named < len(results) == len(defaults()[1]):
+        if named < len(results) and len(defaults()[1]) == len(results):
             self._move_axes(dict(zip(results[named:], defaults()[1][named:], strict=True)))
             self.output_names = defaults()[1]
         return graph, *others
 
-    def _rewritten(self, captured: ExportedProgram) -> tuple[ExportedProgram, bool]:
-        """The program after the passes, and whether the exporter would be wrong without it."""
+    def _refuse_if_faulty(self, model: Any, args: Any, reason: object) -> None:
+        """For a model that cannot be captured, for `reason`, and so cannot be rewritten."""
+        with _probing(model):
+            one_run = refusals.capture_one_run(model, _cloned(args), self.skipped)
+        if needed := self._rewritten(one_run)[1]:
+            raise refusals.needs_passes(needed, reason)
+
+    def _rewritten(self, captured: ExportedProgram) -> tuple[ExportedProgram, set[str]]:
+        """The program after the passes, and those without which the exporter would be wrong."""
+        capture.raise_as_eager(captured, self.skipped)
         opset = self.options.get("opset_version") or _FIRST_OPSET_THAT_ACCUMULATES
         with capture.functional(captured) as program:
             passes = at(Stage.ONNX | Stage.ONNX_TORCHSCRIPT, self.skipped)
             rewrites = run_where_needed(passes, program.graph_module, in_torchscript(opset))
-        view_writes = lower_view_writes in passes and _writes_a_view(captured.graph)
-        if not (rewrites or view_writes or captured.graph_module.meta[capture.REWRITTEN]):
-            return program, False
-        self.accumulates = bool(calls(program.graph, added))
         if opset < _FIRST_OPSET_THAT_ACCUMULATES and calls(program.graph, aten.scatter_add, added):
             raise KitError(
                 f"Opset {opset} has no scatter that adds up repeated indices, which this model "
                 f"needs. Pass opset_version={_FIRST_OPSET_THAT_ACCUMULATES} or later."
             )
-        return program, True
+        self.accumulates = bool(calls(program.graph, added))
+        needed = {rewrite.pass_name for rewrite in rewrites}
+        if lower_view_writes in passes and _writes_a_view(captured.graph):
+            needed.add(lower_view_writes.__name__)
+        if captured.graph_module.meta[capture.REWRITTEN]:
+            needed.add(MaskReads.__name__)
+        return program, needed
 
     def _move_axes(self, names: dict[str, str]) -> None:
         """A default name is a number, which only the file will take. Its axes are set before."""
@@ -149,9 +164,10 @@ def _cloned(args: Any) -> Any:
 
 
 @contextlib.contextmanager
-def _probing(model: torch.nn.Module) -> Iterator[None]:
-    """An extra run of the exporter, which is silent and leaves the buffers as they were."""
-    saved = [(buffer, buffer.detach().clone()) for buffer in model.buffers()]
+def _probing(model: Any) -> Iterator[None]:
+    """An extra run of the model, which is silent and leaves its buffers as they were."""
+    buffers = model.buffers() if isinstance(model, torch.nn.Module) else []
+    saved = [(buffer, buffer.detach().clone()) for buffer in buffers]
     try:
         with exporters.without_graph_dumps(), warnings.catch_warnings(action="ignore"):
             yield
@@ -165,10 +181,11 @@ def _writes_a_view(graph: fx.Graph) -> bool:
     return any(is_view(node) or any(map(is_view, node.users)) for node in written)
 
 
-def _writes_nothing(graph: fx.Graph) -> bool:
+def _indexes_nothing(graph: fx.Graph) -> bool:
     """The stock exporter makes an index_put of a write to a slice too."""
-    puts = [node for node in graph.nodes if writes(node) or is_call(node, aten.index_put)]
-    return any(map(has_an_empty_operand, puts))
+    indexed = (aten.index_put, aten.index, *SCATTERS)
+    found = [node for node in graph.nodes if writes(node) or is_call(node, *indexed)]
+    return any(map(has_an_empty_operand, found))
 
 
 def _finish(file: Any, defaults: list[str], skipped: Collection[str]) -> None:
