@@ -31,7 +31,7 @@ inline void for_each_block(const FourOperands& operands, c10::function_ref<void(
         block.places[k] = {(char*)operands[k].number};
       }
     }
-    run(block);
+    run_in_tiles(block, run);
   });
 }
 

@@ -8,8 +8,45 @@
 #include <atomic>
 
 #include "checks.h"
+#include "parallel.h"
 #include "tuning/autograd.h"
 #include "tuning/copy_bytes.h"
+
+namespace kitlib {
+
+// The input and the result are contiguous [slices, rows, width], and the source is
+// [slices, n, width].
+struct Problem {
+  int64_t slices, rows, n, width;
+  void* out;
+  const void* x;
+  const void* index;
+  const void* source;
+  int64_t slice_stride, row_stride, column_stride; // The source's.
+};
+
+// One thread's work at one time: a part of one slice, or several whole ones.
+struct Job {
+  Range slices, rows, columns;
+};
+
+// A matrix.
+template <typename T>
+struct Rows {
+  T* data;
+  int64_t stride;
+  int64_t width;
+  int64_t step = 1; // Along a row. Only the source can have another.
+
+  T* operator[](int64_t row) const { return data + row * stride; }
+};
+
+// The index is read this many positions at a time, so that a list of them stays in the L1 cache.
+constexpr int kBatch = 2048;
+
+} // namespace kitlib
+
+// The faster loops are written in the types above, so they come after them.
 #include "tuning/index_add.h"
 
 namespace kitlib {

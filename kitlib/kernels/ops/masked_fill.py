@@ -42,7 +42,7 @@ def _backward(ctx: Any, grad: Tensor, *, backend: str) -> tuple[Tensor | None, .
     return (
         masked_fill(grad, mask, 0, backend=backend) if for_input else None,
         None,
-        masked_fill(grad, mask == 0, 0, backend=backend).sum() if for_value else None,
+        masked_fill(grad, mask.logical_not(), 0, backend=backend).sum() if for_value else None,
     )
 
 

@@ -36,7 +36,7 @@ def _backward(ctx: Any, grad: Tensor, *, backend: str) -> tuple[Tensor | None, .
     return (
         masked_fill(grad, mask, 0, backend=backend) if for_input else None,
         None,
-        gather(grad, mask != 0, ctx.source_shape) if for_source else None,
+        gather(grad, mask.bool(), ctx.source_shape) if for_source else None,
     )
 
 

@@ -1,4 +1,5 @@
 // The loops that stand in for add_owned_rows, where its work for each row would cost too much.
+// This file and those that it includes use the types that index_add.cpp defines before it.
 #pragma once
 
 #include "index_add_jobs.h"

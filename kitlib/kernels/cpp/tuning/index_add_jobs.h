@@ -7,22 +7,6 @@
 
 namespace kitlib {
 
-// The input and the result are contiguous [slices, rows, width], and the source is
-// [slices, n, width].
-struct Problem {
-  int64_t slices, rows, n, width;
-  void* out;
-  const void* x;
-  const void* index;
-  const void* source;
-  int64_t slice_stride, row_stride, column_stride; // The source's.
-};
-
-// One thread's work at one time: a part of one slice, or several whole ones.
-struct Job {
-  Range slices, rows, columns;
-};
-
 // Cuts the problem into jobs and runs them, each with float32 scratch of its size if `widens`.
 inline void run_jobs(
     const Problem& p, int64_t element_size, bool widens,

@@ -14,17 +14,6 @@
 
 namespace kitlib {
 
-// A matrix.
-template <typename T>
-struct Rows {
-  T* data;
-  int64_t stride;
-  int64_t width;
-  int64_t step = 1; // Along a row. Only the source can have another.
-
-  T* operator[](int64_t row) const { return data + row * stride; }
-};
-
 // The CPU cannot guess where a random index leads, so ask for memory some turns early.
 template <typename T>
 C10_ALWAYS_INLINE void prefetch(const T* row, int64_t width) {

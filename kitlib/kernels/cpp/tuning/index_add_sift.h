@@ -11,9 +11,6 @@
 
 namespace kitlib {
 
-// Positions are sifted this many at a time, so that the list of them stays in the L1 cache.
-constexpr int kBatch = 2048;
-
 #ifdef __AVX2__
 // For each byte, the positions of its set bits, packed one to a byte.
 constexpr auto kSetBits = [] {

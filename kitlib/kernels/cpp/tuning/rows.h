@@ -95,6 +95,25 @@ __attribute__((flatten)) void run_rows(const Block& block, const auto& loop) {
   });
 }
 
+// Along a row, a transposed operand uses one element of each cache line, and the next rows use the
+// rest. So such a block goes in tiles, whose lines are still in the cache when those rows come.
+inline void run_in_tiles(const Block& block, c10::function_ref<void(Block)> run) {
+  constexpr int64_t kLine = 64, kWidth = 128, kRows = 64;
+  const auto is_transposed = [](Place p) { return p.step >= kLine && p.row_step < kLine; };
+  if (block.rows == 1 || std::none_of(block.places.begin(), block.places.end(), is_transposed)) {
+    return run(block);
+  }
+  for (int64_t row = 0; row < block.rows; row += kRows) {
+    for (int64_t column = 0; column < block.width; column += kWidth) {
+      Block tile = block;
+      for (Place& place : tile.places) place.data = place.row(row) + column * place.step;
+      tile.width = std::min(kWidth, block.width - column);
+      tile.rows = std::min(kRows, block.rows - row);
+      run(tile);
+    }
+  }
+}
+
 // In the commonest call each operand lies as a dense result does, or is one element. That needs no
 // TensorIterator, which wins back a part of what a call through torch.ops costs.
 inline bool run_as_one_row(const FourOperands& operands, c10::function_ref<void(Block)> run) {

@@ -13,7 +13,7 @@ namespace kitlib {
 Range copy_short_pieces(char* out, const char* x, const auto& plan, Range bytes) {
   constexpr int64_t kMove = 16, kShortPiece = 128;
   const int64_t in_row = plan.in_row, out_row = plan.out_row;
-  // Nothing would mend the excess of the last rows, and it would cross into another's memory.
+  // The excess of the last rows would not be overwritten, and may land in another thread's part.
   const int64_t margin = (kMove - 1) / std::min(in_row, out_row) + 1;
   const Range rows{at::divup(bytes.begin, out_row), bytes.end / out_row - margin};
   if (rows.size() < 8 || out_row > kShortPiece * std::ssize(plan.pieces)) {
