@@ -3,11 +3,14 @@
 Run on torch 2.11, 2.13 and 2.16.
 """
 
+import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 Kernel = Callable[..., Any]  # It takes the dispatcher's keys, and then the operator's arguments.
 
@@ -25,6 +28,24 @@ def call_below_version_counting(op: Any, keys: Any, *args: Any) -> Any:
     """How a kernel for the ADInplaceOrView key passes its call on."""
     with torch._C._AutoDispatchBelowADInplaceOrView():
         return op.redispatch(keys & torch._C._after_ADInplaceOrView_keyset, *args)
+
+
+def _keys(*names: str) -> int:
+    keys = [torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, name)) for name in names]
+    return functools.reduce(operator.or_, keys).raw_repr()
+
+
+_CPU, _CUDA = _keys("CPU", "AutogradCPU"), _keys("CUDA", "AutogradCUDA")
+_WRITES = _keys("ADInplaceOrView")
+_PLAIN = {keys | writes for keys in (_CPU, _CUDA, _CPU | _CUDA) for writes in (0, _WRITES)}
+
+
+def is_plain_call(keys: Any) -> bool:
+    """Whether an Autograd kernel's `keys` lead only to the count of writes and to the device.
+
+    A subclass, a mode, a transform or a sparse tensor would each add a key. A tangent adds none.
+    """
+    return keys.raw_repr() in _PLAIN and forward_ad._current_level < 0
 
 
 def is_under_func_transform() -> bool:

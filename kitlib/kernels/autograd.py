@@ -15,7 +15,11 @@ from kitlib.internals import dispatcher
 
 
 def needs_grad(*values: Any) -> bool:
-    return torch.is_grad_enabled() and any(getattr(v, "requires_grad", False) for v in values)
+    if torch.is_grad_enabled():
+        for value in values:
+            if getattr(value, "requires_grad", False):
+                return True
+    return False
 
 
 def kernel_for(
@@ -23,11 +27,18 @@ def kernel_for(
     op: Any,
     backward: Callable[..., Any] | None,
     setup_context: Callable[..., None] | None,
+    shortcut: Callable[..., Any] | None,
 ) -> Callable[..., Any]:
-    """The kernel that `torch.library.register_autograd` would register, behind the refusals."""
+    """The kernel that `torch.library.register_autograd` would register, behind the refusals.
+
+    A call that nothing is watching goes straight to `shortcut`, if there is one. That saves
+    a second trip through the dispatcher, as cpp/tuning/autograd.h does for C++.
+    """
     record = dispatcher.autograd_kernel(op, backward, setup_context)
 
     def kernel(keyset: Any, *args: Any) -> Any:
+        if shortcut and dispatcher.is_plain_call(keyset) and not needs_grad(*args):
+            return shortcut(*args)
         refuse_onnx_export(name)
         if feature := _unsupported_feature(args, has_derivative=backward is not None):
             raise NotImplementedError(f"kitlib's {name} does not support {feature}.")
@@ -36,14 +47,14 @@ def kernel_for(
     return kernel
 
 
-def count_write(op: Any, position: int, keyset: Any, *args: Any) -> None:
-    """Bump the version of the argument that `op` writes, so that autograd notices if it saved that.
+def count_write(run: Callable[..., Any], position: int, *args: Any) -> None:
+    """Call `run`, and bump the version of the argument that it writes, so that autograd notices.
 
     The backends cannot do this: of a subclass that wraps tensors, they see only those inside.
     """
     if args[position].is_inference() and not torch.is_inference_mode_enabled():
         raise RuntimeError("An inference tensor cannot be written outside inference mode.")
-    dispatcher.call_below_version_counting(op, keyset, *args)
+    run(*args)
     torch.autograd.graph.increment_version(args[position])
 
 

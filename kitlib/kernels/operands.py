@@ -105,22 +105,6 @@ def result_type(*operands: Tensor | Number) -> torch.dtype:
     return result
 
 
-def check_fits(number: Number, dtype: torch.dtype) -> Number:
-    """`number` as `dtype` holds it. Raises if it cannot."""
-    # Two elements, because PyTorch's shortcut for one leaves out the check for 16-bit floats.
-    return torch.full((2,), number, dtype=dtype, device="cpu")[0].item()
-
-
-def as_operand(value: Tensor | Number, dtype: torch.dtype, device: torch.device) -> Tensor:
-    """A tensor or a number as a tensor of this dtype, on this device."""
-    if isinstance(value, Tensor):
-        if value.dim() == 0 and value.is_cpu and value.device != device:
-            # Filled in there, since a copy to a GPU would wait for it.
-            return torch.full((), value.to(dtype).item(), dtype=dtype, device=device)
-        return value.to(device, dtype)
-    return torch.full((), check_fits(value, dtype), dtype=dtype, device=device)
-
-
 def empty_result(op: str, dtype: torch.dtype, operands: Sequence[Tensor]) -> Tensor:
     """The result of an elementwise operator, laid out like its first operand of that shape.
 
@@ -152,15 +136,15 @@ def _memory_order(tensor: Tensor) -> list[int]:
 
 def is_dense(tensor: Tensor) -> bool:
     """Whether the elements fill a stretch of memory, each place once, in any order."""
-    return bool(torch.ops.aten.is_non_overlapping_and_dense(tensor))
+    return tensor.is_contiguous() or bool(torch.ops.aten.is_non_overlapping_and_dense(tensor))
 
 
 def check_overlap(op: str, out: Tensor, inputs: Sequence[Tensor]) -> None:
     """Refuse the writes that PyTorch refuses: those whose result would depend on their order."""
-    if _is_expanded(out):
+    if not out.is_contiguous() and _is_expanded(out):
         raise RuntimeError(f"{op}: more than one element of the output refers to a single location")
     for input in inputs:
-        if input.device != out.device or not (is_dense(input) and is_dense(out)):
+        if input is out or input.device != out.device or not (is_dense(input) and is_dense(out)):
             continue
         first = max(input.data_ptr(), out.data_ptr())
         last = min(input.data_ptr() + input.nbytes, out.data_ptr() + out.nbytes)

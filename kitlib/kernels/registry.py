@@ -6,13 +6,14 @@ needs no compiler. A C++ library adds its own kernels when it is loaded.
 
 import importlib
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from kitlib.errors import KitError
+from kitlib.internals import dispatcher
 from kitlib.kernels import autograd, build
 
 OPERATORS = ("clamp", "index_add", "where", "masked_fill", "masked_scatter", "split_cat")
@@ -64,18 +65,23 @@ def define(
             tags.append(torch.Tag.cudagraph_unsafe)
         library.define(schema, tags=tags)
         op = getattr(getattr(getattr(torch.ops, library.ns), name), overload_name or "default")
+        shortcut: Callable[..., Any] | None = None
         if backend == "cpp":
             kernel = partial(_load_cpp_and_retry, operator, op)
         else:
-            kernel = partial(_run_triton, operator, launcher or operator)
+            shortcut = partial(_run_triton, operator, launcher or operator)
+            kernel = partial(_check_and_run, operator, shortcut)
         library.impl(full_name, kernel, "CompositeExplicitAutograd")
         if not (backend == "cpp" and cpp_has_meta):
             torch.library.register_fake(op, meta, lib=library)
+        if shortcut and writes is not None:
+            shortcut = partial(autograd.count_write, shortcut, writes)
         derivative = partial(backward, backend=backend) if backward else None
-        recorder = autograd.kernel_for(name, op, derivative, setup_context)
+        recorder = autograd.kernel_for(name, op, derivative, setup_context, shortcut)
         library.impl(full_name, recorder, "Autograd", with_keyset=True)
         if writes is not None:
-            counter = partial(autograd.count_write, op, writes)
+            below = partial(dispatcher.call_below_version_counting, op)
+            counter = partial(autograd.count_write, below, 1 + writes)  # The keys come first.
             library.impl(full_name, counter, "ADInplaceOrView", with_keyset=True)
             library.impl(full_name, fallback, "Negative")
             library.impl(full_name, fallback, "Conjugate")
@@ -106,10 +112,18 @@ def _load_cpp_and_retry(operator: str, op: Any, *args: Any, **kwargs: Any) -> An
     return op(*args, **kwargs)
 
 
-def _run_triton(operator: str, launcher: str, *args: Any, **kwargs: Any) -> Any:
-    _check_tensors(operator, "triton", ("cpu", "cuda"), *args, *kwargs.values())
-    module = importlib.import_module(f"kitlib.kernels.triton.{operator}")
-    return getattr(module, launcher)(*args, **kwargs)
+def _check_and_run(operator: str, run: Callable[..., Any], *args: Any) -> Any:
+    _check_tensors(operator, "triton", ("cpu", "cuda"), *args)
+    return run(*args)
+
+
+def _run_triton(operator: str, launcher: str, *args: Any) -> Any:
+    return getattr(_triton_module(operator), launcher)(*args)
+
+
+@cache
+def _triton_module(operator: str) -> Any:
+    return importlib.import_module(f"kitlib.kernels.triton.{operator}")
 
 
 def _refuse_vmap(name: str, *args: Any) -> None:

@@ -5,11 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from kitlib.errors import Unavailable
 from kitlib.internals.triton import interpret
 
 Grid = Sequence[int] | Callable[[dict[str, Any]], Sequence[int]]
+
+_SIZES = {int, tuple}
 
 # The interpreter rewires `triton.language` for the whole process while it runs.
 _language_lock = threading.RLock()
@@ -32,22 +35,34 @@ def launch(kernel: Any, grid: Grid, *args: Any, **kwargs: Any) -> None:
     While it interprets, no other thread may compile a Triton kernel, except through this function.
     """
     require_triton()
-    devices = {tensor.device for tensor in _tensors_in((*args, *kwargs.values()))}
-    if len(devices) > 1:
-        names = " and ".join(sorted(map(str, devices)))
-        raise RuntimeError(f"A kernel's tensors must be on one device, but are on {names}.")
-    device = devices.pop() if devices else torch.device("cpu")
+    first = _a_tensor_of((*args, *kwargs.values()))
     with _language_lock:
-        if device.type == "cpu":
+        if first is None or first.is_cpu:
             interpret(kernel, grid if callable(grid) else tuple(grid), args, kwargs)
         else:
-            with torch.cuda.device(device):
+            with torch.cuda.device(first.device):
                 kernel[grid](*args, **kwargs)
 
 
-def _tensors_in(values: Sequence[Any]) -> Iterator[torch.Tensor]:
+def _a_tensor_of(arguments: Sequence[Any]) -> Tensor | None:
+    """One of a launch's tensors, if it has any. Raises unless the others are on its device."""
+    first, device = None, None
+    for each in arguments:
+        # Most arguments are sizes, and `isinstance` is slow to say that one is not a tensor.
+        if type(each) in _SIZES or not isinstance(each, Tensor):
+            continue
+        if first is None:
+            first, device = each, each.device
+        elif each.device != device:
+            raise RuntimeError(
+                f"A kernel's tensors must be on one device, but are on {device} and {each.device}."
+            )
+    return first if first is not None else next(_tensors_in(arguments), None)
+
+
+def _tensors_in(values: Sequence[Any]) -> Iterator[Tensor]:
     for value in values:
         if isinstance(value, tuple):
             yield from _tensors_in(value)
-        elif isinstance(value, torch.Tensor):
+        elif isinstance(value, Tensor):
             yield value

@@ -1,15 +1,19 @@
 """The interpreter stays inside one launch, and every kernel compiles for real GPUs."""
 
 import importlib
+import itertools
 import os
+import random
 import re
 
+import numpy
 import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 
 from kitlib import kernels
 from kitlib.kernels import triton_runtime
+from kitlib.kernels.operands import DTYPES
 from kitlib.kernels.triton_runtime import launch
 from tests.kernels.reference import SAMPLES, call, registered, sample
 
@@ -153,8 +157,119 @@ def test_contiguous_tensors_move_128_bits_at_a_time_on_a_gpu(name, dtype, monkey
     assert 128 in widths["ld"]
     if name in ("clamp", "split_cat"):  # The others also load a mask, a number or an index.
         assert widths["ld"] == {128}
-    if name != "index_add":  # split_cat divides once in a program, and the others never.
-        assert len(re.findall(r"\b(?:div|rem)\.[su]64", ptx)) <= 2 * (name == "split_cat")
+    if name not in ("index_add", "split_cat"):  # These two find an element's row by dividing.
+        assert not re.search(r"\b(?:div|rem)\.[su]", ptx)
+
+
+@pytest.fixture
+def no_plans(monkeypatch):
+    monkeypatch.setattr("kitlib.kernels.triton.plans._plans", {})
+
+
+@pytest.mark.parametrize("overload", [name for name in SAMPLES if "." not in name])
+def test_small_strided_tensors_need_no_64_bit_division(overload, monkeypatch):
+    args = sample(overload, dtype=torch.float32)
+    for launched in launches_of(lambda: call(overload, *args, backend="triton"), monkeypatch):
+        assert not re.search(
+            r"\b(?:div|rem)\.[su]64", compile_for(gpu("sm_90"), *launched).asm["ptx"]
+        )
+
+
+@pytest.mark.parametrize("overload", SAMPLES)
+def test_the_int64_indices_of_huge_tensors_give_the_same(overload, no_plans, monkeypatch):
+    monkeypatch.setattr("kitlib.kernels.triton.common.MOST_FOR_INT32", 0)
+    args, results = sample(overload), []
+    seen = launches_of(lambda: results.append(call(overload, *args, backend="triton")), monkeypatch)
+    assert {options["INDEX"] for *_, options in seen} == {tl.int64}
+    torch.testing.assert_close(results[0], call(overload, *args, backend="eager"))
+
+
+def planned_launches(name, args, monkeypatch):
+    """Those of a call on meta tensors, which stand in for a GPU's. Nothing runs."""
+    seen = []
+    monkeypatch.setattr(triton_runtime, "launch", lambda *args, **how: seen.append((args, how)))
+    getattr(importlib.import_module(f"kitlib.kernels.triton.{name}"), name)(*args)
+    return seen
+
+
+@pytest.mark.parametrize("length", [2**31 - 2**16, 2**31 - 3, 2**31 + 5, 2**32 + 5])
+def test_split_cat_of_a_row_near_2_to_the_31_stays_inside_it(length, monkeypatch):
+    x = torch.empty(length, dtype=torch.int8, device="meta")
+    (((kernel, grid, out, x, *sizes), options),) = planned_launches(
+        "split_cat", (x, [1, length - 1], [1, 0], 0), monkeypatch
+    )
+    assert compile_for(gpu("sm_90"), kernel, (out, x, *sizes), options).asm["cubin"]
+    # Only the last program runs, and its accesses are noted in place of being made.
+    from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
+
+    places = {}
+
+    def load(_, pointers, mask, *args):
+        places["loads"] = pointers.data[mask.data] - x.data_ptr()
+        return TensorHandle(numpy.zeros(pointers.data.shape, numpy.int8), tl.int8)
+
+    def store(_, pointers, values, mask, *args):
+        places["stores"] = pointers.data[mask.data] - x.data_ptr()
+
+    last = TensorHandle(numpy.array([grid[0] - 1], numpy.int32), tl.int32)
+    monkeypatch.setattr(InterpreterBuilder, "create_get_program_id", lambda *_: last)
+    monkeypatch.setattr(InterpreterBuilder, "create_masked_load", load)
+    monkeypatch.setattr(InterpreterBuilder, "create_masked_store", store)
+    x = torch.empty(1, dtype=torch.int8)
+    launch(kernel, (1,), x, x, *sizes, **options)
+    written = range((grid[0] - 1) * options["BLOCK"], length)
+    assert places["stores"].tolist() == list(written)
+    assert places["loads"].tolist() == [(at + 1) % length for at in written]
+
+
+def test_split_cat_is_not_compiled_anew_for_each_list_of_sizes(monkeypatch):
+    from triton.compiler import make_backend
+    from triton.runtime.jit import create_function_from_signature
+
+    from kitlib.kernels.triton.split_cat import _split_cat_kernel as kernel
+
+    bind = create_function_from_signature(
+        kernel.signature, kernel.params, make_backend(gpu("sm_90"))
+    )
+    draw, kinds, x = random.Random(0), set(), torch.empty(64, 96, device="meta")
+    for _ in range(100):
+        cuts = sorted(draw.choices(range(97), k=draw.randint(0, 20)))
+        sizes = [end - start for start, end in itertools.pairwise([0, *cuts, 96])]
+        order = draw.sample(range(len(sizes)), len(sizes))
+        for (_, _, *args), how in planned_launches("split_cat", (x, sizes, order, 1), monkeypatch):
+            kinds.add(str(bind(*args, **how)[1]))
+    assert len(kinds) <= 3  # One for each GROUP of float32.
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_a_number_reaches_the_kernel_exactly_and_with_no_tensor(dtype, monkeypatch):
+    if dtype.is_floating_point:
+        numbers = [0.0, -0.0, 0.1, torch.finfo(dtype).min, torch.inf, torch.nan]
+    else:
+        numbers = (
+            [0, 1] if dtype == torch.bool else [1, torch.iinfo(dtype).min, torch.iinfo(dtype).max]
+        )
+    x, mask, filled = torch.zeros(2, dtype=dtype), torch.tensor([True, False]), []
+
+    def fill():
+        filled.extend(kernels.masked_fill(x, mask, each, backend="triton") for each in numbers)
+
+    seen = launches_of(fill, monkeypatch)
+    assert str([t.tolist() for t in filled]) == str(
+        [x.masked_fill(mask, n).tolist() for n in numbers]
+    )
+    assert all(isinstance(args[3], int) for _, args, _ in seen)
+
+
+def test_a_plan_serves_only_calls_like_its_own():
+    x = torch.arange(6).view(2, 3)
+    for tensor in (x, x.t(), x.t().contiguous(), x.float(), x[:, :1].expand(2, 3), x + 1):
+        for bound in (2, 2.5, True, torch.tensor(3), torch.tensor(3.5)):
+            got, want = kernels.clamp(tensor, bound, backend="triton"), tensor.clamp(bound)
+            torch.testing.assert_close(got, want)
+    for dim in (0, 1):
+        got = kernels.split_cat(x[:, :2], [1, 1], [1, 0], dim, backend="triton")
+        assert torch.equal(got, x[:, :2].flip(dim))
 
 
 class CopiesFromTheHost(TorchFunctionMode):
@@ -166,12 +281,14 @@ class CopiesFromTheHost(TorchFunctionMode):
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         result = function(*args, **kwargs or {})
-        from_host = function is torch.tensor or any(getattr(a, "is_cpu", False) for a in args)
+        from_host = function in (torch.tensor, torch.full) or any(
+            getattr(a, "is_cpu", False) for a in args
+        )
         if from_host and getattr(result, "is_meta", False) and function.__name__ in self.COPIES:
             self.seen.append(function.__name__)
         return result
 
-    COPIES = ("tensor", "to", "copy_")
+    COPIES = ("tensor", "full", "to", "copy_")
 
 
 @pytest.mark.parametrize("name", ["clamp", "where", "masked_fill", "split_cat"])
@@ -183,10 +300,8 @@ def test_a_launch_copies_nothing_to_the_gpu(name, monkeypatch):
         "masked_fill": (x, x > 0, number),
         "split_cat": (x, [2, 4], [1, 0], 1),
     }[name]
-    launches = []
-    monkeypatch.setattr(triton_runtime, "launch", lambda *args, **options: launches.append(args))
     with CopiesFromTheHost() as copies:
-        getattr(importlib.import_module(f"kitlib.kernels.triton.{name}"), name)(*args)
+        launches = planned_launches(name, args, monkeypatch)
     assert (len(launches), copies.seen) == (1, [])
 
 

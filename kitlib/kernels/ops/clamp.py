@@ -151,17 +151,27 @@ def _backward(ctx: Any, grad: Tensor, *, backend: str) -> tuple[Tensor | None, .
         number if tensor is None else tensor
         for tensor, number in zip(ctx.saved_tensors, ctx.numbers, strict=True)
     )
-    winners = (
-        lambda: (
-            x <= high if low is None else x >= low if high is None else (x >= low) & (x <= high)
-        ),
-        lambda: x < low if high is None else (x < low) & (low <= high),
-        lambda: x > high if low is None else (x > high) | (low > high),
-    )
+    winners = _input_wins, _min_wins, _max_wins
     return tuple(
-        where(won(), grad, 0, backend=backend) if needed else None
-        for won, needed in zip(winners, ctx.needs_input_grad, strict=True)
+        where(wins(x, low, high), grad, 0, backend=backend) if needed else None
+        for wins, needed in zip(winners, ctx.needs_input_grad, strict=True)
     )
+
+
+def _input_wins(x: Tensor, low: Any, high: Any) -> Tensor:
+    if low is None:
+        return x <= high
+    if high is None:
+        return x >= low
+    return (x >= low) & (x <= high)
+
+
+def _min_wins(x: Tensor, low: Any, high: Any) -> Tensor:
+    return x < low if high is None else (x < low) & (low <= high)
+
+
+def _max_wins(x: Tensor, low: Any, high: Any) -> Tensor:
+    return x > high if low is None else (x > high) | (low > high)
 
 
 def _define(schema: str, **how: Any) -> dict[str, registry.Overloads]:

@@ -8,6 +8,8 @@ from torch import Tensor
 from kitlib.kernels import operands, registry
 from kitlib.kernels.operands import Number
 
+_CPU = torch.device("cpu")
+
 
 def where(
     condition: Tensor, input: Tensor | Number, other: Tensor | Number, *, backend: str | None = None
@@ -16,7 +18,12 @@ def where(
     if not (isinstance(input, Tensor) and isinstance(other, Tensor)):
         input, other = _as_tensors(condition, input, other)
     # A 0-dim CPU tensor may stand beside GPU tensors, so it does not decide the backend.
-    leader = other if not other.is_cpu else input if not input.is_cpu else condition
+    if not other.is_cpu:
+        leader = other
+    elif not input.is_cpu:
+        leader = input
+    else:
+        leader = condition
     return registry.choose(_WHERE, backend, leader)(condition, input, other)
 
 
@@ -25,8 +32,9 @@ def _as_tensors(condition: Tensor, input: Any, other: Any) -> tuple[Tensor, Tens
     other = operands.tensor_or_number("where", other)
     is_float = isinstance(input, Tensor) and input.is_floating_point()  # It outranks any number.
     dtype = input.dtype if is_float else operands.result_type(input, other)
-    # Made where it is needed, since a copy to a GPU would wait for it.
-    device = condition.device if isinstance(condition, Tensor) else None
+    # The Triton launcher reads a 0-dim CPU tensor as a number, which costs a GPU nothing. But in a
+    # compiled graph a CPU tensor would rule out CUDA graphs.
+    device = condition.device if torch.compiler.is_compiling() else _CPU
     if not isinstance(input, Tensor):
         input = torch.scalar_tensor(input, dtype=dtype, device=device)
     if not isinstance(other, Tensor):

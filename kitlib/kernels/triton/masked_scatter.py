@@ -6,21 +6,17 @@ import triton.language as tl
 from torch import Tensor
 
 from kitlib.kernels.ops.masked_scatter import meta
-from kitlib.kernels.triton.common import (
-    as_bits,
-    block_of_indices,
-    block_size,
-    launch_over,
-    locate,
-    walk,
-)
+from kitlib.kernels.triton.common import block_of_indices, block_size, launch_over, locate
+from kitlib.kernels.triton.layouts import walk
 
 
 # excerpt: begin
 # block_of_indices() numbers this program's elements, and locate() finds their offsets.
 @triton.jit
-def _count_kernel(counts_ptr, mask_ptr, shape, strides, n, BLOCK: tl.constexpr):
-    i = block_of_indices(BLOCK)
+def _count_kernel(
+    counts_ptr, mask_ptr, shape, strides, n, BLOCK: tl.constexpr, INDEX: tl.constexpr
+):  # fmt: skip
+    i = block_of_indices(BLOCK, INDEX)
     chosen = tl.load(mask_ptr + locate(i, shape, strides[2]), mask=i < n, other=0) != 0
     tl.store(counts_ptr + tl.program_id(0), tl.sum(chosen.to(tl.int32)))
 
@@ -29,9 +25,9 @@ def _count_kernel(counts_ptr, mask_ptr, shape, strides, n, BLOCK: tl.constexpr):
 @triton.jit
 def _masked_scatter_kernel(
     out_ptr, x_ptr, mask_ptr, source_ptr, starts_ptr, shape, strides, n,
-    BLOCK: tl.constexpr,
+    BLOCK: tl.constexpr, INDEX: tl.constexpr,
 ):  # fmt: skip
-    i = block_of_indices(BLOCK)
+    i = block_of_indices(BLOCK, INDEX)
     chosen = tl.load(mask_ptr + locate(i, shape, strides[2]), mask=i < n, other=0) != 0
     rank = tl.cumsum(chosen.to(tl.int32)) - 1  # Among this block's chosen elements.
     start = tl.load(starts_ptr + tl.program_id(0))
@@ -43,7 +39,7 @@ def _masked_scatter_kernel(
 
 def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     out = meta(input, mask, source)
-    input, mask, source = (as_bits(tensor.to(out.device)) for tensor in (input, mask, source))
+    input, mask, source = (tensor.to(out.device) for tensor in (input, mask, source))
     layout = walk(out, input, mask)
 
     blocks = triton.cdiv(out.numel(), block_size(out))
@@ -55,6 +51,6 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
             f"masked_scatter: the mask selects {needed} elements, "
             f"but the source has only {source.numel()}"
         )
-    pointers = (as_bits(out), input, mask, source.contiguous(), starts)
+    pointers = (out, input, mask, source.contiguous(), starts)
     launch_over(out, _masked_scatter_kernel, *pointers, *layout)
     return out
