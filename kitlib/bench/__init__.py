@@ -5,6 +5,7 @@ from kitlib.bench.beside_stock import COMPILED, EXPORTED, measure_beside_stock
 from kitlib.bench.grid import GRID_SIZES, measure_grid
 from kitlib.bench.hardware import machine
 from kitlib.bench.kernel_time import GRADIENT_SIZES, SIZES, measure_gradients, measure_kernels
+from kitlib.bench.launch_time import launch_table, measure_launches
 from kitlib.bench.models import MODELS
 from kitlib.bench.pass_time import measure_pass_time
 from kitlib.bench.tables import (

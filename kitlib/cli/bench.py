@@ -42,9 +42,12 @@ def bench(
     waits: Annotated[
         bool, typer.Option("--waits", help="Time a learner's waits instead of the kernels.")
     ] = False,
+    launches: Annotated[
+        bool, typer.Option("--launches", help="Time the host's share of a Triton kernel's call.")
+    ] = False,
 ) -> None:
     """Time the kit's kernels, its compile backend or its waits, beside PyTorch."""
-    flags = {"--backend": backend, "--export": export, "--waits": waits}
+    flags = {"--backend": backend, "--export": export, "--waits": waits, "--launches": launches}
     other = next((flag for flag, is_given in flags.items() if is_given), None)
     if other and (size or threads or plot):
         raise KitError(f"--size, --threads and --plot are for the kernels, not for {other}.")
@@ -52,6 +55,8 @@ def bench(
         raise KitError(f"--grid and --dtype are for the kernels, not for {other}.")
     if waits and (names or backend or export):
         raise KitError("--waits takes no names, and goes without --backend and --export.")
+    if launches and (names or other != "--launches"):
+        raise KitError("--launches takes no names, and goes without the other options.")
     if (grid and plot) or (grid is False and dtype):
         raise KitError("--plot needs the headline, and --dtype needs the grid.")
     require_new(plot)
@@ -60,6 +65,9 @@ def bench(
     from kitlib import bench
     from kitlib.cli.terminal import console, progress
 
+    if launches:
+        console.print(bench.launch_table(bench.measure_launches()))
+        return
     if waits:
         with progress("Timing the waits"):
             console.print(bench.waits_table(bench.measure_waits()))

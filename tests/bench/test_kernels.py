@@ -109,3 +109,10 @@ def test_machine_is_described_even_without_a_compiler(monkeypatch):
     described = json.loads(json.dumps(bench.machine()))
     assert described["torch"] == torch.__version__
     assert described["compiler"] is None
+
+
+def test_launches_are_timed_up_to_the_stand_in_for_triton():
+    pytest.importorskip("triton")
+    seconds = bench.measure_launches(rounds=1)
+    assert {"where", "masked_fill", "split_cat"} <= seconds.keys()
+    assert bench.launch_table(seconds).row_count == len(seconds)
