@@ -157,6 +157,8 @@ def test_each_pass_is_in_a_file_of_its_name_in_the_folder_of_its_stage():
         assert file.replace("_", "") == run.__name__.replace("_", "").lower()
         if stage in stages:
             assert folder == f"stage{stages.index(stage) + 1}_{stage.name.lower()}"
+        elif stage is Stage.ONNX_TORCHSCRIPT:
+            assert folder == "torchscript_only"
         else:
             assert folder == ("common" if len(stage) > 1 or stage is Stage.CHECK else "onnx")
         assert catalog.find(family)

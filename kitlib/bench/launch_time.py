@@ -3,7 +3,6 @@
 import time
 import timeit
 from collections.abc import Callable
-from unittest import mock
 
 import torch
 from rich.table import Table
@@ -21,8 +20,12 @@ def measure_launches(rounds: int = 100) -> dict[str, float]:
     The tensors are on the CPU, and a stand-in takes the place of Triton, so no GPU is needed.
     """
     triton_runtime.require_triton()
-    with mock.patch.object(triton_runtime, "interpret", lambda *_: None):
+    interpret = triton_runtime.interpret
+    triton_runtime.interpret = lambda kernel, grid, args, kwargs: None
+    try:
         return {name: _quickest(call, rounds) for name, call in _cases().items()}
+    finally:
+        triton_runtime.interpret = interpret
 
 
 def _quickest(call: Callable[[], object], rounds: int) -> float:

@@ -40,20 +40,20 @@ from kitlib.passes.inductor.stage5_scheduler.keep_write_order import keep_write_
 from kitlib.passes.inductor.stage5_scheduler.raise_after_loop import raise_after_loop
 from kitlib.passes.onnx.add_in_batches import add_in_batches
 from kitlib.passes.onnx.allow_empty_selection import allow_empty_selection
-from kitlib.passes.onnx.keep_integers_exact import keep_integers_exact
 from kitlib.passes.onnx.lower_bool_index import lower_bool_index
 from kitlib.passes.onnx.lower_clamp import lower_clamp
 from kitlib.passes.onnx.lower_index_add import lower_index_add
 from kitlib.passes.onnx.lower_int_index import lower_int_index
-from kitlib.passes.onnx.lower_view_writes import lower_view_writes
 from kitlib.passes.onnx.mask_reads import MaskReads
 from kitlib.passes.onnx.multiply_exactly import multiply_exactly
 from kitlib.passes.onnx.refuse_negative_index import refuse_negative_index
 from kitlib.passes.onnx.size_to_tensor import size_to_tensor
-from kitlib.passes.onnx.spell_out_index_put import spell_out_index_put
+from kitlib.passes.onnx.torchscript_only.keep_integers_exact import keep_integers_exact
+from kitlib.passes.onnx.torchscript_only.lower_view_writes import lower_view_writes
+from kitlib.passes.onnx.torchscript_only.spell_out_index_put import spell_out_index_put
+from kitlib.passes.onnx.torchscript_only.wrap_read_indices import wrap_read_indices
 from kitlib.passes.onnx.widen_for_runtime import widen_for_runtime
 from kitlib.passes.onnx.widen_index import widen_index
-from kitlib.passes.onnx.wrap_read_indices import wrap_read_indices
 from kitlib.paths import DATA
 
 

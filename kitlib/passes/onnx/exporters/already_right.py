@@ -29,7 +29,7 @@ from kitlib.passes.core.nodes import (
 from kitlib.passes.core.operator_names import bounds
 from kitlib.passes.core.rewrite import Pass, Rewrite
 from kitlib.passes.onnx.add_in_batches import MAX_TABLE
-from kitlib.passes.onnx.keep_integers_exact import BOUNDED, needs_no_float
+from kitlib.passes.onnx.torchscript_only.keep_integers_exact import BOUNDED, needs_no_float
 
 Tests = Mapping[str, tuple[tuple[object, ...], Callable[[fx.Node], bool]]]
 

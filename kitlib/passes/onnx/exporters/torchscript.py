@@ -25,9 +25,9 @@ from kitlib.passes.core.operator_names import writes
 from kitlib.passes.onnx.exporters import capture, refusals
 from kitlib.passes.onnx.exporters.already_right import in_torchscript, run_where_needed
 from kitlib.passes.onnx.exporters.replay import Replay
-from kitlib.passes.onnx.lower_view_writes import lower_view_writes
 from kitlib.passes.onnx.mask_reads import MaskReads
-from kitlib.passes.onnx.spell_out_index_put import added
+from kitlib.passes.onnx.torchscript_only.lower_view_writes import lower_view_writes
+from kitlib.passes.onnx.torchscript_only.spell_out_index_put import added
 from kitlib.passes.order import Stage, at
 
 _FIRST_OPSET_THAT_ACCUMULATES = 16

@@ -24,7 +24,7 @@ from kitlib.passes.core.nodes import (
 )
 from kitlib.passes.core.rewrite import Changes, graph_pass
 from kitlib.passes.onnx.lower_index_add import spread
-from kitlib.passes.onnx.lower_view_writes import assigned
+from kitlib.passes.onnx.torchscript_only.lower_view_writes import assigned
 
 
 @graph_pass

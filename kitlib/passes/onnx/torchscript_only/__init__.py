@@ -1,0 +1,1 @@
+"""The passes that only the TorchScript exporter (`dynamo=False`) needs."""
