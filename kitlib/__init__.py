@@ -35,4 +35,4 @@ def __getattr__(name: str) -> Any:
 
 def load_ipython_extension(shell: InteractiveShell) -> None:
     """Run by `%load_ext kitlib`."""
-    importlib.import_module("kitlib.workshop.extension.loading").load(shell)
+    importlib.import_module("kitlib.workshop.extension.entry_point").load(shell)

@@ -14,7 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 from kitlib import catalog
 from kitlib.process import kill_tree
 from kitlib.workshop.exercises import of_bug
-from kitlib.workshop.extension.skipping import UNFINISHED
+from kitlib.workshop.extension.skipped_cells import UNFINISHED
 
 TOKEN = "only-for-this-test"
 FOLDER = "my läb"

@@ -8,7 +8,7 @@ import pytest
 from kitlib import catalog, paths
 from kitlib.errors import KitError
 from kitlib.workshop.exercises import of_bug
-from kitlib.workshop.extension.skipping import UNFINISHED
+from kitlib.workshop.extension.skipped_cells import UNFINISHED
 from kitlib.workshop.publish import pack
 from kitlib.workshop.publish.execute import execute
 from tests.command import kitlib

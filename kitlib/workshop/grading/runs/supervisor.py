@@ -25,7 +25,7 @@ MAX_STOPS = 5  # cells of one notebook that may hang or crash
 _PRELOAD = (
     student_shell.__name__,
     *(f"kitlib.workshop.exercises.{bug.name}" for bug in BUGS),
-    *("kitlib.workshop.extension.loading", "torch._dynamo"),
+    *("kitlib.workshop.extension.entry_point", "torch._dynamo"),
 )
 
 Neighbours = Mapping[PurePosixPath, Path]  # the files to copy, by their path from the notebook

@@ -1,4 +1,4 @@
-"""What `%load_ext kitlib` adds to a notebook."""
+"""What `%load_ext kitlib` runs. It attaches each of the other modules here to the shell."""
 
 import logging
 
@@ -9,7 +9,7 @@ from kitlib.releases.magic import ReleaseMagics
 from kitlib.workshop.extension import languages
 from kitlib.workshop.extension.check_magic import CheckMagics
 from kitlib.workshop.extension.progress import Progress
-from kitlib.workshop.extension.skipping import Skipper
+from kitlib.workshop.extension.skipped_cells import Skipper
 
 
 def load(shell: InteractiveShell) -> None:

@@ -12,7 +12,7 @@ from IPython.utils.capture import capture_output
 
 from kitlib import errors
 from kitlib.releases.magic import ReleaseMagics
-from kitlib.workshop.extension.skipping import Skipper
+from kitlib.workshop.extension.skipped_cells import Skipper
 from tests.released.test_released import NOTEBOOKS
 
 
