@@ -37,6 +37,9 @@ def grade(
         list[str] | None,
         typer.Option(metavar="LIST", help="Grade these challenges or cases, as in mask,clamp."),
     ] = None,
+    drills: Annotated[
+        bool, typer.Option("--drills", help="Grade the drills that were handed in.")
+    ] = False,
     student_pattern: Annotated[
         str | None,
         typer.Option(metavar="REGEX", help="Its first group picks the student from a file's path."),
@@ -71,6 +74,7 @@ def grade(
                 timeout=timeout,
                 lessons=_items(lessons),
                 challenges=_items(challenges),
+                drills=drills,
                 student_pattern=student_pattern,
                 class_list=class_list,
                 confined=not unconfined,

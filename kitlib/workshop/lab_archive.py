@@ -1,6 +1,8 @@
 """`kitlib hand-in`: one small zip of a learner's files, with a diff of each working copy."""
 
+import dataclasses
 import io
+import json
 import re
 import zipfile
 from pathlib import Path
@@ -8,18 +10,20 @@ from pathlib import Path
 from kitlib import patch, paths
 from kitlib.errors import KitError
 from kitlib.patch.installed import RECORDS, is_working_copy
+from kitlib.workshop.drills.drill import is_drill, record_in
 from kitlib.workshop.lab import EXERCISES, LESSONS
 from kitlib.workshop.signature import LEARNER, SIGNATURE, sign
 
 # The name of a zip from this command. A second one is numbered.
 HAND_IN = re.compile(r"(?P<name>.*?) ?hand-in(?P<copy> ?\(\d+\))?\.zip")
+DRILL_RECORD = ".drill.json"  # ends the name of a file with a drill's seed and the hints used
 # What an operating system, Python or git leaves in a folder unasked.
 LITTER = re.compile(r"\.DS_Store|__MACOSX|\._.*|Thumbs\.db|desktop\.ini|__pycache__|\.git")
 
 # These two limits are for data files. Notebooks, modules and diffs always go in.
 MAX_DATA_BYTES = 20_000_000
 MAX_DATA_FILES = 1000
-_WORK = (".ipynb", ".diff", ".patch")
+_WORK = (".ipynb", ".diff", ".patch", DRILL_RECORD)
 _LAB = "kitlib-lab"  # the folder that `kitlib lab` makes unless it is given another
 
 
@@ -128,7 +132,11 @@ class _Parcel:
                     self._leave_out(path, f"is {limit}")
 
     def _add_diff(self, copy: Path) -> None:
+        name = copy.name if copy == self._lab else self._place(copy)
         try:
+            if is_drill(copy):
+                record = dataclasses.asdict(record_in(copy))
+                self.contents[name + DRILL_RECORD] = json.dumps(record, indent=1).encode()
             diff = patch.load(copy).diff().encode()
         except KitError as error:
             self._leave_out(copy, f"gives no diff: {error}")
@@ -136,7 +144,6 @@ class _Parcel:
         if not diff:
             self._leave_out(copy, "has no saved edit")
             return
-        name = copy.name if copy == self._lab else self._place(copy)
         if self.contents.get(f"{name}.diff", diff) != diff:  # the learner saved an older one there
             name += " (2)"
         self.contents[f"{name}.diff"] = diff

@@ -18,7 +18,8 @@ from kitlib.process.confinement.access import public_variables
 
 _WARM_UP = """
 import matplotlib.font_manager, torch
-torch.compile(lambda x: x + 1)(torch.ones(64))
+for options in ({}, {"cpp.simdlen": 1}):  # vector code and scalar code have a header each
+    torch.compile(lambda x: x + 1, options=options)(torch.ones(64))
 """
 _WARM_UP_SECONDS = 600
 _KITS_OWN = ("kernels", "releases")  # the parts of the kit's cache that hold nothing of the user's
@@ -62,10 +63,11 @@ def _link(target: str | Path, link: str | Path) -> None:
 
 
 def _template() -> Path:
-    """Inductor's precompiled header and its probes of the CPU, and matplotlib's list of fonts."""
+    """Inductor's precompiled headers and its probes of the CPU, and matplotlib's list of fonts."""
     variables = public_variables()
     compiler = shutil.which(variables.get("CXX", "c++"))
-    name = paths.digest(sys.prefix, importlib.metadata.version("torch"), compiler)
+    torch = importlib.metadata.distribution("torch")
+    name = paths.digest(str(torch.locate_file("torch")), torch.version, compiler, _WARM_UP)
     template = paths.writable_cache("sandbox") / name
     with FileLock(template.with_suffix(".lock")):
         if not (template / "ready").exists():

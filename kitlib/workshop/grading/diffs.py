@@ -1,18 +1,16 @@
 """Mark the challenges, from the diffs that a student hands in."""
 
+import functools
 import re
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
 from kitlib.catalog import CHALLENGES
-from kitlib.errors import KitError, Unavailable
-from kitlib.process import Limits
-from kitlib.process.confinement import Sandbox
 from kitlib.workshop import challenges
 from kitlib.workshop.exercises.feedback import Status
+from kitlib.workshop.grading import reviews
 from kitlib.workshop.grading.assignment import Assignment
 from kitlib.workshop.grading.files import File
-from kitlib.workshop.grading.marks import Mark, Marked
+from kitlib.workshop.grading.marks import Marked
 from kitlib.workshop.grading.students import stamps
 from kitlib.workshop.grading.workers import Workers
 
@@ -42,7 +40,8 @@ def mark_diff(workers: Workers, file: File, names: Sequence[str]) -> Marked:
     """A diff that may be meant for any of several challenges counts only for those it fixes."""
     marked = Marked()
     for name in names:
-        marked.marks[name], is_the_model = _review(workers, file, name)
+        reviewer = functools.partial(challenges.check_diff, name)
+        marked.marks[name], is_the_model = reviews.review(workers, file, reviewer)
         if is_the_model:
             marked.notes.append(f"{file.shown} is the same as the kit's model patch")
     if len(names) > 1:
@@ -51,29 +50,3 @@ def mark_diff(workers: Workers, file: File, names: Sequence[str]) -> Marked:
             advice = "Name it after its challenge, such as mask.diff, to get the reason."
             marked.notes.append(f"{file.shown} fixes no challenge. {advice}")
     return marked
-
-
-def _review(workers: Workers, file: File, name: str) -> tuple[Mark, bool]:
-    """The whole review is confined, and so are the caches in which it keeps its answers."""
-    with Sandbox(confined=workers.confined) as sandbox:
-        diff = sandbox.folder / stamps.own_name(file.shown.name)
-        diff.write_bytes(file.path.read_bytes())
-        # The review has limits of its own, for each program that it runs.
-        child = sandbox.child(_review_here, diff.name, name, limits=Limits())
-        with workers.watching(child):
-            for status, reason, is_the_model in child:
-                return Mark(Status(status), reason), is_the_model
-    return Mark(Status.CRASHED, f"The review {child.fault}."), False
-
-
-def _review_here(diff: str, name: str) -> Iterator[tuple[str, str, bool]]:
-    try:
-        review = challenges.check_diff(name, Path(diff))
-    except KitError as error:
-        status = Status.UNAVAILABLE if isinstance(error, Unavailable) else Status.FAILED
-        yield status.value, str(error), False
-        return
-    status = Status.PASSED if review.fixed else Status.FAILED
-    if review.alive is False:  # the installed torch has no such bug, so any diff at all would pass
-        status = Status.UNAVAILABLE
-    yield status.value, str(review.reason), review.patch == "model"

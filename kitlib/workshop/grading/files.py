@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from kitlib.errors import KitError
 from kitlib.workshop.lab import LESSONS
-from kitlib.workshop.lab_archive import LITTER
+from kitlib.workshop.lab_archive import DRILL_RECORD, LITTER
 
 MAX_ZIP_BYTES = 2_000_000_000  # unpacked
 MAX_ZIP_FILES = 20_000
@@ -41,6 +41,10 @@ class File:
         return not {".diff", ".patch"}.isdisjoint(map(str.lower, self.shown.suffixes))
 
     @property
+    def is_drill_record(self) -> bool:
+        return self.shown.name.endswith(DRILL_RECORD)
+
+    @property
     def is_set_aside(self) -> bool:
         """A whole lab folder may be handed in, with the solutions and Jupyter's checkpoints."""
         return any(part == LESSONS or part.startswith(".") for part in self.shown.parts)
@@ -48,8 +52,9 @@ class File:
     @property
     def is_work(self) -> bool:
         """Whether it is to be marked. A zip is a file only if it could not be opened."""
-        is_of_a_kind = self.is_notebook or self.is_diff or is_zip(self.shown.name)
-        return is_of_a_kind and not self.is_set_aside and self.problem not in _BULK.values()
+        if self.is_set_aside or self.problem in _BULK.values():
+            return False
+        return self.is_notebook or self.is_diff or self.is_drill_record or is_zip(self.shown.name)
 
     def within(self, folder: PurePosixPath) -> "File":
         return replace(self, shown=self.shown.relative_to(folder))

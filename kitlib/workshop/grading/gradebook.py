@@ -15,7 +15,7 @@ from kitlib.workshop.exercises.feedback import Status
 
 
 class Excused(StrEnum):
-    NOT_SET = "not set"  # newer than the student's notebook, or a challenge that was optional
+    NOT_SET = "not set"  # newer than the student's notebook, or optional
 
 
 _SYMBOLS = {
@@ -36,6 +36,7 @@ class Row:
     student: str
     marks: dict[str, Status | Excused] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    hints: int = 0  # used in all their drills
 
     @property
     def passed(self) -> int:
@@ -82,10 +83,13 @@ def as_text(rows: Gradebook) -> str:
 
 def write_csv(rows: Sequence[Row], path: Path) -> None:
     writer = csv.writer(table := io.StringIO())
-    writer.writerow(["student", *rows[0].marks, "passed", "possible", "notes"])
+    totals = ["passed", "possible"]
+    if "drill 1" in rows[0].marks:
+        totals.append("hints")
+    writer.writerow(["student", *rows[0].marks, *totals, "notes"])
     for row in rows:
         name, notes = _inert(row.student), _inert("; ".join(row.notes))
-        writer.writerow([name, *row.marks.values(), row.passed, row.possible, notes])
+        writer.writerow([name, *row.marks.values(), *(getattr(row, t) for t in totals), notes])
     # The byte order mark is what makes Excel read accents.
     paths.write_new(path, table.getvalue().encode("utf-8-sig"))
 

@@ -1,4 +1,4 @@
-"""One student's row: mark each of their notebooks and diffs, and account for each other file."""
+"""One student's row: mark each of their notebooks, diffs and drills, and account for the rest."""
 
 import hashlib
 from concurrent.futures import Future
@@ -7,8 +7,9 @@ from pathlib import Path, PurePosixPath
 from kitlib.catalog import BUGS
 from kitlib.workshop.exercises.feedback import Status
 from kitlib.workshop.exercises.kinds import Exercise
-from kitlib.workshop.grading import diffs, editions, notebooks
+from kitlib.workshop.grading import diffs, drill_fixes, editions, notebooks
 from kitlib.workshop.grading.assignment import Assignment
+from kitlib.workshop.grading.drill_fixes import DrillFix
 from kitlib.workshop.grading.files import File, is_zip, listing
 from kitlib.workshop.grading.gradebook import Excused, Row
 from kitlib.workshop.grading.marks import Mark, Marked
@@ -35,15 +36,21 @@ class PendingRow:
         self.row, self.files, self.assigned = Row(name), files, assigned
         self.work = [file for file in files if file.is_work]
         self.notebooks = [notebooks.read(file) for file in self.work if file.is_notebook]
+        self.fixes = drill_fixes.fixes_in(files)
         self.pending: dict[File, Future[Marked]] = {}
+        self.drills: dict[str, dict[File, DrillFix]] = {}  # by column, the attempts at each
         self._start_notebooks(workers)
         self._start_diffs(workers)
+        if assigned.drills:
+            self._start_drills(workers)
 
     def finish(self) -> Row:
         for lesson, tasks in self.assigned.lessons.items():
             self._enter_lesson(lesson, tasks)
         for name in self.assigned.challenges:
             self._enter_challenge(name)
+        for column, attempts in self.drills.items():
+            self._enter_drill(column, attempts)
         self._account_for_the_rest()
         self.row.notes = list(dict.fromkeys(self.row.notes))
         return self.row
@@ -58,13 +65,21 @@ class PendingRow:
     def _start_diffs(self, workers: Workers) -> None:
         # A review takes minutes, and one fix is often there as a saved diff and as a fresh one.
         reviews: dict[tuple[object, ...], Future[Marked]] = {}
+        of_drills = {diff for fix in self.fixes for diff in fix.diffs}
         for file in self.work:
             names = diffs.challenges_for(file, self.assigned) if file.is_diff else []
-            if names and not file.problem:
+            if names and not file.problem and file not in of_drills:
                 key = (hashlib.sha256(file.path.read_bytes()).digest(), *names)
                 if key not in reviews:
                     reviews[key] = workers.submit(diffs.mark_diff, file, names)
                 self.pending[file] = reviews[key]
+
+    def _start_drills(self, workers: Workers) -> None:
+        columns: dict[str, str] = {}
+        for fix in self.fixes:
+            column = columns.setdefault(fix.identity, f"drill {len(columns) + 1}")
+            self.drills.setdefault(column, {})[fix.file] = fix
+            self.pending[fix.file] = workers.submit(drill_fixes.mark_fix, fix, column)
 
     def _marked(self, file: File) -> Marked:
         return self.pending[file].result()
@@ -137,6 +152,12 @@ class PendingRow:
         else:
             self._enter(name, Mark(Status.MISSING, f"There is no diff, such as {name}.diff."))
 
+    def _enter_drill(self, column: str, attempts: dict[File, DrillFix]) -> None:
+        best = self._best(list(attempts), [column])
+        self.row.hints += attempts[best].hints
+        self.row.notes.append(f"{column} is {attempts[best]}")
+        self._enter(column, self._marked(best).marks[column])
+
     def _enter(self, column: str, mark: Mark | None) -> None:
         """With no mark, the column is left out of the student's total."""
         self.row.marks[column] = mark.status if mark else Excused.NOT_SET
@@ -177,6 +198,7 @@ class PendingRow:
         # A primer, or a notebook such as the first, has no exercise and so is worth no note.
         graded = {bug.notebook for bug in BUGS}
         expected = {*self.pending, *(each.file for each in self.notebooks if each.lessons - graded)}
+        expected |= {diff for fix in self.fixes if fix.file in self.pending for diff in fix.diffs}
         rest = [file for file in self.files if file not in expected and not problems[file]]
         rest = [file for file in rest if file.shown.name != SIGNATURE]
         solutions = [file for file in rest if LESSONS in file.shown.parts]

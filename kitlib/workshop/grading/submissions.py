@@ -38,6 +38,7 @@ def grade(
     timeout: float = 60,
     lessons: Sequence[str | int] = (),
     challenges: Sequence[str] = (),
+    drills: bool = False,
     student_pattern: str | None = None,
     class_list: Path | None = None,
     confined: bool = True,
@@ -46,7 +47,7 @@ def grade(
 
     `timeout` is in seconds, for one statement of a student's.
     """
-    assigned = assignment(lessons, challenges)
+    assigned = assignment(lessons, challenges, drills)
     if confined:
         require_confinement()
     with (
@@ -65,11 +66,18 @@ def grade(
             row.notes[:0] = found.notes[name]
             if book.question and Status.MISSING in row.marks.values():
                 row.notes.append("what is missing may be among the files that no student was given")
-    for name in assigned.challenges:
-        if all(row.marks[name] is Excused.NOT_SET for row in book):
-            for row in book:
-                del row.marks[name]
+    _align_columns(book, assigned.challenges)
     return book
+
+
+def _align_columns(rows: Gradebook, challenges: list[str]) -> None:
+    """Give all rows as many drills as the longest, and drop each challenge that nobody took up."""
+    columns = list(max((row.marks for row in rows), key=len))
+    for name in challenges:
+        if all(row.marks[name] is Excused.NOT_SET for row in rows):
+            columns.remove(name)
+    for row in rows:
+        row.marks = {column: row.marks.get(column, Excused.NOT_SET) for column in columns}
 
 
 def who_gets_what(

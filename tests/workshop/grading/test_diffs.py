@@ -6,7 +6,7 @@ from kitlib import patch
 from kitlib.errors import Unavailable
 from kitlib.workshop import challenges
 from kitlib.workshop.exercises.feedback import Status
-from kitlib.workshop.grading import diffs
+from kitlib.workshop.grading import reviews
 from kitlib.workshop.grading.marks import Mark
 from kitlib.workshop.grading.submissions import grade
 from tests.workshop.grading.student_work import zipped
@@ -15,12 +15,12 @@ from tests.workshop.grading.student_work import zipped
 def review_with(check_diff, monkeypatch):
     """In this process, and so with no sandbox."""
 
-    def review(workers, file, name):
-        ((status, reason, is_the_model),) = diffs._review_here(file.path, name)
+    def review(workers, file, reviewer):
+        ((status, reason, is_the_model),) = reviews._review_here(file.path, reviewer)
         return Mark(Status(status), reason), is_the_model
 
     monkeypatch.setattr(challenges, "check_diff", check_diff)
-    monkeypatch.setattr(diffs, "_review", review)
+    monkeypatch.setattr(reviews, "review", review)
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from kitlib.errors import KitError
 from kitlib.workshop import hand_in, lab
 from kitlib.workshop.grading import files
 from kitlib.workshop.grading.submissions import grade
+from kitlib.workshop.publish import pack
 from tests.workshop.grading.student_work import (
     ONE,
     RIGHT,
@@ -107,7 +108,8 @@ CLEAR = {
     "one's own notebooks": (f"+{ONE}|{TWO}|primers/a.ipynb|notes.txt", "+class"),
     "names that only look stamped": (
         f"-ann/first_attempt_{ONE}|+ann/hw_1_2_final.ipynb|ann/mask_{MON}.diff"
-        "|-bo/hw_1_2_final.ipynb|-cy/lab_2026_10_05_a.ipynb|-cy/try_2026_10_06_b.ipynb",
+        "|ann/hw_2_1_final.ipynb|-bo/hw_1_2_final.ipynb|bo/hw_2_1_final.ipynb"
+        "|-cy/lab_2026_10_05_a.ipynb|-cy/try_2026_10_06_b.ipynb",
         "+ann|-bo|-cy",
     ),
     "a folder's name is kept whole": (
@@ -115,6 +117,10 @@ CLEAR = {
         "+Lee (1023)|-Lee (1024)|-Tom Clamp|+Tom Mask|-Tom v2",
     ),
     "a bug for each": (f"+ann/{ONE}|bo/work.pdf|cy/mask.diff", "+ann|?bo|?cy"),
+    "zips of one name": (
+        f"+all/hand-in.zip/{ONE}|-all/hand-in (1).zip/{ONE}",
+        "+hand-in|-hand-in (1)",
+    ),
     "no lesson twice": (f"+export/ann/{ONE}|export/bo/{TWO}", "+ann|?bo"),
     "Canvas, namesakes": (f"+lee_1_22_{ONE}|-lee_2_23_{ONE}", "+lee (1)|-lee (2)"),
     "Canvas, two weeks": (
@@ -194,6 +200,11 @@ def test_the_rest_of_the_class_is_graded_meanwhile(tmp_path):
 def test_a_useless_pattern_is_refused(tmp_path, pattern, said):
     with pytest.raises(KitError, match=said):
         rows(collected(tmp_path, f"+ann/{ONE}"), student_pattern=pattern)
+
+
+def test_the_teachers_own_exercises_are_nobodys(tmp_path):
+    pack.write(tmp_path / "exercises", solutions=False)
+    assert rows(collected(tmp_path, "ann/mask.diff|bo/mask.diff")) == "?ann|?bo"
 
 
 def test_gradescope_names_its_folders_in_a_file(tmp_path):

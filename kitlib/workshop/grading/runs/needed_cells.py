@@ -8,7 +8,7 @@ from kitlib.workshop.cells import checks_in, names_in, variables_in
 from kitlib.workshop.grading.editions import is_unchanged
 
 _RELEASE_FILES = f"{FILES}/"  # stands among the names for what `%%on_release` cells write
-_MAKES_A_WORKING_COPY = re.compile(r"(?m)^(\w+) = .*(patch\.(new|load)|working_copy)\(")
+_MAKES_A_WORKING_COPY = re.compile(r"(?m)^(\w+) = .*(patch\.(new|load)|working_copy|\bsearch)\(")
 
 
 def cells_to_run(cells: Sequence[str], numbers: Sequence[str]) -> list[str]:

@@ -47,7 +47,12 @@ class _Entry:
 
     @property
     def challenges(self) -> set[str]:
-        return {name for file in self.work for name in challenges_in(file.shown.name)}
+        diffs = [file for file in self.work if file.is_diff]
+        return {name for file in diffs for name in challenges_in(file.shown.name)}
+
+    @property
+    def has_only_fixes(self) -> bool:
+        return all(file.is_diff or file.is_drill_record for file in self.work)
 
     @property
     def is_folder(self) -> bool:
@@ -64,7 +69,7 @@ class _Entry:
         entries = [each for each in entries if not all(f.is_set_aside for f in each.files)]
         # The untouched notebooks that the teacher gave out may lie beside the students' work.
         rest = [each for each in entries if not each.is_untouched_pack]
-        return rest if any(each.lessons for each in rest) else entries
+        return rest if any(each.work for each in rest) else entries
 
     @property
     def is_untouched_pack(self) -> bool:
@@ -90,8 +95,8 @@ class _Entry:
                 return Student(("lab", signed.id), self.name, clues=(self.name,))
         # Kit 0.2 put the learner's name only in the name of the zip. It numbered a second (2), so
         # (1) is a browser's mark on another learner's zip.
-        found = HAND_IN.fullmatch(self.path.name)
-        if found and found["name"] and "(1)" not in (found["copy"] or ""):
+        found = HAND_IN.fullmatch(f"{self.name}.zip")
+        if self.is_folder and found and found["name"] and "(1)" not in (found["copy"] or ""):
             return Student.named(found["name"])
         return None
 
@@ -115,7 +120,8 @@ class _Entry:
         """Whether a course site has filled it, or it holds several students' stamps."""
         names = [child.path.name for child in self.core.children]
         senders = {self.core.senders.get(child.path.name) for child in self.core.worked}
-        return len(senders - {None}) > 1 or any(map(stamps.is_unmistakable, names))
+        has_several = len({sender.name for sender in senders if sender}) > 1
+        return has_several or any(map(stamps.is_unmistakable, names))
 
     @cached_property
     def copies(self) -> Counter[str]:
@@ -125,7 +131,8 @@ class _Entry:
         names = defaultdict(set)
         for child in self.core.worked:
             for task in child.lessons if self.lessons else child.challenges:
-                names[task].add(_COPY_MARK.sub("", child.path.name))
+                name = child.path.name
+                names[task].add(name if child.is_folder else _COPY_MARK.sub("", name))
         return Counter({task: len(each) for task, each in names.items()})
 
 
@@ -140,8 +147,9 @@ def owners(files: list[File], name: str) -> dict[File, Student]:
 def _is_one_set_of_notebooks(top: _Entry) -> bool:
     """Whether it holds notebooks of its own, and all work in it has the kit's names for it."""
     kits = {f"{name}.ipynb" for name in notebooks.names()} | {"primers"}
-    names = {child.path.name for child in top.worked if not child.work[0].is_diff}
-    return bool(names) and names <= kits and not top.senders
+    names = {child.path.name for child in top.worked if not child.has_only_fixes}
+    has_own = any(not child.is_folder for child in top.worked if child.path.name in names)
+    return has_own and names <= kits and not top.senders
 
 
 def _owners_in(folder: _Entry, prefix: str) -> dict[File, Student]:

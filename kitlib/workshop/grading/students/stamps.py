@@ -18,8 +18,8 @@ _STAMPS = {
     # Ann Lee_31_assignsubmission_file_FILE
     "Moodle": r"(?P<name>.+)_(?P<id>\d+)_assignsubmission_[a-z]+(_(?P<own>.+)?)?",
     # leeann_LATE_101_5001_FILE, where the two numbers are no date
-    "Canvas": r"(?P<name>[^\s_A-Z]+)_((?P<late>LATE|late)_)?(?!20\d\d_\d\d?_\d\d?\D)"
-    r"(?P<id>[1-9]\d*)_[1-9]\d*_(?P<own>.+\.\w+)",
+    "Canvas": r"(?P<name>[^\s_A-Z]+(_[a-z]+)*?)_((?P<late>LATE|late)_)?"
+    r"(?!20\d\d_\d\d?_\d\d?\D)(?P<id>[1-9]\d*)_[1-9]\d*_(?P<own>.+\.\w+)",
     # LATE_anon_Ab3dE_5001_FILE
     "Canvas, anonymous": r"((?P<late>LATE)_)?(?P<name>anon_[^\W_]{5})_\d+_(?P<own>.+\.\w+)",
 }
