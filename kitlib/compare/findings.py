@@ -148,14 +148,8 @@ def judge_run(
         if not (reason := why_unavailable(error)):
             raise
         return Finding("skipped", reason)
-    eager = expected = reference.eager
-    if exported:
-        expected = onnx_runtime.comparable(eager)
-    if exported and not onnx:
-        expected = replace(expected, before=eager.before, after=eager.after)
-    if given is not None:  # eager took each made-up call alone, but may reject one after others
-        kept = itertools.takewhile(lambda call: not call.raised, expected.calls[given:])
-        expected = replace(expected, later=[*expected.calls[:given], *kept][1:])
+    eager = reference.eager
+    expected = _exportable(eager, onnx) if exported else _as_far_as_eager_went(eager, given)
     unrepeatable = random = LeftOut()
     if not is_identical(expected, actual):
         if reference.unrepeatable_parts is None:
@@ -169,11 +163,10 @@ def judge_run(
         return replace(failure, call=call, drew_others=bool(random))
     if len(actual.calls) < len(expected.calls):
         return Finding("skipped", "calls were missing from its run")
-    if unrepeatable.leaves_no_tensor(expected):
-        names = _listed(unrepeatable)
-        reason = f"the model differs from itself in eager: {names} changes from run to run"
+    if unrepeatable.leaves_nothing(expected):
+        reason = f"the model differs from itself in eager, in {_listed(unrepeatable)}"
         found = Finding("skipped", reference.unrepeatable or reason)
-    elif left_out.leaves_no_tensor(expected):
+    elif left_out.leaves_nothing(expected):
         found = Finding("skipped", "random numbers reach every result, so no value was compared")
     else:
         found = _agreement(eager, expected, actual, exported)
@@ -182,6 +175,19 @@ def judge_run(
         if random:
             found = found.noting(f"left out, as random numbers reach it: {_listed(random)}")
     return replace(found, drew_others=bool(random))
+
+
+def _exportable(eager: Outcome, onnx: bool) -> Outcome:
+    returned = onnx_runtime.comparable(eager)
+    return returned if onnx else replace(returned, before=eager.before, after=eager.after)
+
+
+def _as_far_as_eager_went(eager: Outcome, given: int | None) -> Outcome:
+    """Eager took each made-up call alone, but may reject one after others. The rest are dropped."""
+    if given is None:
+        return eager
+    kept = itertools.takewhile(lambda call: not call.raised, eager.calls[given:])
+    return replace(eager, later=[*eager.calls[1:given], *kept])
 
 
 def _first_failure(reference: Baseline, expected: Outcome, actual: Outcome) -> Finding | None:

@@ -12,7 +12,7 @@ from kitlib.programs.snapshots import identical
 
 # The fields of an Outcome that map paths to what was seen there.
 FIELDS = ("outputs", "after", "gradients", "state", "types", "strides")
-_TENSOR_FIELDS = ("outputs", "after", "gradients")
+_RESULTS = ("outputs", "after", "gradients")
 _ABSENT: Any = object()
 
 
@@ -86,16 +86,21 @@ class LeftOut:
                 calls[number] = self._hidden_in_call(number, got, want)
         return replace(calls[0], later=calls[1:])
 
-    def leaves_no_tensor(self, eager: Outcome) -> bool:
-        """Is a result left out, and no tensor that the call returned or wrote still compared?"""
-        if not any(part.field in _TENSOR_FIELDS for part in self.parts):
+    def leaves_nothing(self, eager: Outcome) -> bool:
+        """Is so much left out that an ok would mean nothing?
+
+        If a result is left out, another tensor must remain. If only state is, any value will do.
+        """
+        if not self.parts:
             return False
+        lost_a_result = any(part.field in _RESULTS for part in self.parts)
         for number, call in enumerate(eager.calls):
-            for field in _TENSOR_FIELDS:
+            for field in _RESULTS if lost_a_result else (*_RESULTS, "state"):
                 for path, value in getattr(call, field).items():
                     extent = self.parts.get(Part(number, field, path))
                     is_partly_kept = isinstance(extent, torch.Tensor) and not extent.all()
-                    if torch.is_tensor(value) and (extent is None or is_partly_kept):
+                    counts = torch.is_tensor(value) if lost_a_result else value is not None
+                    if counts and (extent is None or is_partly_kept):
                         return False
         return True
 

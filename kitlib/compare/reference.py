@@ -15,11 +15,10 @@ from kitlib.compare.differences import Comparator, Difference
 from kitlib.compare.excuses import unexplained
 from kitlib.compare.left_out import LeftOut
 from kitlib.compare.randomness import Draws
+from kitlib.compare.uninitialised import uninitialised_parts
 from kitlib.errors import KitError
-from kitlib.internals.tensors import intercepting
 from kitlib.programs.calls import Call
 from kitlib.programs.outcomes import Outcome, describe, observe
-from kitlib.programs.snapshots import is_dense
 from kitlib.programs.variants import further_calls
 
 # Eager raising one of these is a mistake in the program, not behaviour for a route to match.
@@ -35,8 +34,6 @@ _RERUNS_IF_RANDOM = 8  # dropout on a few elements can repeat itself by chance
 _EXTRA_SAMPLES = 3
 _MOST_SHAKEN_RUNS = 48
 _UNFORGIVING = Comparator().unforgiving()
-# What uninitialised memory is filled with, in one run each: a float, and any other number.
-_FILLINGS = ((float("nan"), 0), (100.0, 1), (-100.0, 100))
 
 
 class Baseline:
@@ -69,7 +66,7 @@ class Baseline:
     @functools.cached_property
     def unrepeatable_parts(self) -> LeftOut | None:
         """What changes from one run of eager to the next. None if they cannot even be lined up."""
-        if not all(_lines_up(self.eager, run) for run in self.reruns):
+        if not all(self.eager.lines_up_with(run) for run in self.reruns):
             return None
         parts = self._uninitialised_parts()
         for run in self.reruns:
@@ -168,22 +165,14 @@ class Reference(Baseline):
         draws = Draws(self.call, self.eager)
         if draws.any and not draws.reach_everything:
             # `tolist()` and batch norm's running statistics carry values where no operator shows.
-            if _lines_up(self.eager, other := self._run(seed=1)):
+            if self.eager.lines_up_with(other := self._run(seed=1)):
                 draws.reached.add_changes(self.eager, other)
             else:
                 draws.reach_everything = True
         return draws
 
     def _uninitialised_parts(self) -> LeftOut:
-        """Memory that nothing wrote to may hold the same twice by chance, so it is filled."""
-        parts, runs = LeftOut(), []
-        for filling in _FILLINGS:
-            filled: list[Any] = []
-            runs.append(self._run(intercepting(functools.partial(_filling, filling, filled))))
-            if not filled or not _lines_up(self.eager, runs[-1]):
-                break
-            parts.add_changes(runs[0], runs[-1], by_element=True)
-        return parts
+        return uninitialised_parts(self.eager, self._run)
 
     def _learn_more(self) -> bool:
         """Eager can be exact by luck, so see how it rounds on inputs a last digit away."""
@@ -221,7 +210,7 @@ def self_difference(first: Outcome, second: Outcome) -> str | None:
     """Why nothing can be held to these two eager runs, if they disagree."""
     if len(first.calls) != len(second.calls):
         change = "the number of calls changes from run to run"
-    elif not _lines_up(first, second):
+    elif not first.lines_up_with(second):
         change = "it raises only sometimes"
     elif found := Comparator().compare(_stateless(first), _stateless(second)):
         change = f"{found[0].where} changes from run to run"
@@ -233,26 +222,11 @@ def self_difference(first: Outcome, second: Outcome) -> str | None:
 
 def is_identical(expected: Outcome, actual: Outcome) -> bool:
     """Do they agree to the last digits, so that there is nothing to excuse or to leave out?"""
-    return _lines_up(expected, actual) and not _UNFORGIVING.compare(expected, actual)
-
-
-def _lines_up(first: Outcome, second: Outcome) -> bool:
-    return [bool(x.raised) for x in first.calls] == [bool(x.raised) for x in second.calls]
+    return expected.lines_up_with(actual) and not _UNFORGIVING.compare(expected, actual)
 
 
 def _has_wrong_values(differences: list[Difference]) -> bool:
     return any(difference.wrong is not None for difference in differences)
-
-
-def _filling(
-    numbers: tuple[float, int], filled: list[Any], operator: Any, args: Any, kwargs: Any
-) -> Any:
-    result = operator(*args, **kwargs)
-    is_new = operator.__name__.startswith(("empty", "new_empty"))
-    if is_new and is_dense(result) and result.numel() and not result.is_quantized:
-        filled.append(operator)
-        result.fill_(numbers[0] if result.is_floating_point() else numbers[1])
-    return result
 
 
 def _stateless(outcome: Outcome) -> Outcome:

@@ -181,7 +181,8 @@ def references_for(call: Call, gradients: bool | None) -> list[Reference]:
 
 def _with_own_gradients(first: Reference) -> list[Reference]:
     """Nothing if no output has a gradient, or if eager cannot compute it."""
-    if not any(tensor.requires_grad for tensor in first.call.inputs().values()):
+    requires_grad = any(tensor.requires_grad for tensor in first.call.inputs().values())
+    if not requires_grad and first.call.given is None:  # else a later call's inputs may
         return []
     other = Reference(first.call.with_own_gradients())
     return [other] if has_gradients(other.eager.calls[: other.calls_given]) else []

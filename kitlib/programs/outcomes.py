@@ -47,6 +47,10 @@ class Outcome:
     def calls(self) -> list[Outcome]:
         return [self, *self.later]
 
+    def lines_up_with(self, other: Outcome) -> bool:
+        """Did both make as many calls, and raise in the same ones?"""
+        return [bool(x.raised) for x in self.calls] == [bool(x.raised) for x in other.calls]
+
     def to_data(self) -> dict[str, Any]:
         return {**vars(self), "later": [vars(outcome) for outcome in self.later]}
 
@@ -124,7 +128,11 @@ def _observe_one(
         for path in {**before, **after}
         if not identical(before.get(path, "nothing"), after.get(path, "nothing"))
     ]
-    written = [p for p in changed if torch.is_tensor(before.get(p)) & torch.is_tensor(after.get(p))]
+    written = [
+        path
+        for path in changed
+        if torch.is_tensor(before.get(path)) and torch.is_tensor(after.get(path))
+    ]
     outputs, parts = outputs_of(result), list(walk(result, "output"))
     outcome = Outcome(
         outputs=outputs,

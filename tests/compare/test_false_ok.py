@@ -76,6 +76,13 @@ def test_a_time_that_is_never_noted_is_a_lost_side_effect():
     assert differences(fn, (X, {"at": 0})) == [("state", "args[1]['at']")]
 
 
+def test_a_call_that_only_notes_the_time_is_not_ok():
+    def fn(x, stats):
+        stats["at"] = time.time_ns() + len(x + 1)
+
+    assert not check(fn, (X, {"at": 0})).ok
+
+
 def test_an_output_that_eager_does_not_repeat_hides_no_other():
     def fn(x):
         return x.sum(), x.long() + int.from_bytes(os.urandom(6))
@@ -183,6 +190,12 @@ def test_assert_same_sees_a_wrong_gradient_of_an_input_that_requires_grad(is_lea
     with pytest.raises(AssertionError, match=r"gradient of args\[0\]"):
         assert_same(lambda x: x * 2, (x if is_leaf else x * 1,), explain=False, **how)
     assert x.grad is None
+
+
+def test_a_gradient_is_compared_when_only_a_later_call_requires_it():
+    calls = [X, X.clone().requires_grad_()]
+    found = check(lambda x: x * 2, (), spoiling(Backwards.apply), calls=calls)["inductor"]
+    assert (found.call, found.differences[0].kind) == (2, "gradient")
 
 
 def test_a_parameters_gradient_is_compared_even_under_no_grad():
