@@ -30,6 +30,8 @@ PROGRAM_ERRORS = (
     "ModuleNotFoundError",
     "Uncopyable",
 )
+# Each run keeps the gradients of every call. Beyond this many elements, one call's have to do.
+MOST_GRADIENTS = 1 << 22
 _RERUNS_IF_RANDOM = 8  # dropout on a few elements can repeat itself by chance
 _EXTRA_SAMPLES = 3
 _MOST_SHAKEN_RUNS = 48
@@ -136,7 +138,8 @@ class Reference(Baseline):
     def with_repeats(self) -> "Reference":
         """For the same call made several times, if eager can repeat it, and else this reference."""
         call = further_calls.with_repeats(self.call, self.eager)
-        if call is not self.call and not self.eager.raised:
+        size = sum(gradient.numel() for gradient in self.eager.gradients.values())
+        if call is not self.call and not self.eager.raised and size <= MOST_GRADIENTS:
             with contextlib.suppress(KitError):
                 repeated = Reference(call)
                 if not any(outcome.raised for outcome in repeated.eager.calls):

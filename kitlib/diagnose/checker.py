@@ -13,7 +13,7 @@ import torch
 from kitlib.compare.arguments import Calls, call_of, configured, repeatable
 from kitlib.compare.findings import OTHER_NUMBERS, RANDOM, Finding, judge, judge_eager
 from kitlib.compare.quiet import quietly
-from kitlib.compare.reference import Reference, self_difference
+from kitlib.compare.reference import MOST_GRADIENTS, Reference, self_difference
 from kitlib.compare.routes import EAGER, ROUTES, Compiled, Exported, Route, chosen
 from kitlib.compare.servers import python_for
 from kitlib.diagnose.explain.explanation import explained, explained_eager
@@ -181,10 +181,13 @@ def references_for(call: Call, gradients: bool | None) -> list[Reference]:
 
 def _with_own_gradients(first: Reference) -> list[Reference]:
     """Nothing if no output has a gradient, or if eager cannot compute it."""
-    requires_grad = any(tensor.requires_grad for tensor in first.call.inputs().values())
-    if not requires_grad and first.call.given is None:  # else a later call's inputs may
+    call = first.call.with_own_gradients()
+    size = sum(tensor.numel() for tensor in call.inputs().values() if tensor.requires_grad)
+    if not size and call.given is None:  # else a later call's inputs may require grad
         return []
-    other = Reference(first.call.with_own_gradients())
+    if size * len(first.eager.calls) > MOST_GRADIENTS:
+        call = replace(call, made_up=(), left_out=frozenset(range(1, first.calls_given)))
+    other = Reference(call)
     return [other] if has_gradients(other.eager.calls[: other.calls_given]) else []
 
 
@@ -239,7 +242,7 @@ def examine(case: Case, references: list[Reference], name: str, explain: bool) -
     setup["grad_mode"] = reference.call.grad_mode
     finding = replace(finding, route=name, setup=setup)
     if finding.verdict == "ok" and not isinstance(ROUTES[name], Exported):
-        finding = finding.noting(*_coverage(reference.with_repeats))
+        finding = finding.noting(*_coverage(references[0].with_repeats, reference.with_repeats))
     backend = case.call.options.get("backend") or name
     if name == "inductor" and backend != name and finding.verdict != "error":
         finding = finding.noting(f"with backend {getattr(backend, '__name__', backend)}")
@@ -248,8 +251,8 @@ def examine(case: Case, references: list[Reference], name: str, explain: bool) -
         yield from explained(reference, ROUTES[name], finding)
 
 
-def _coverage(reference: Reference) -> list[str]:
-    """How many calls agreed, and what an ok says nothing about."""
+def _coverage(reference: Reference, last: Reference) -> list[str]:
+    """How many calls agreed, and what an ok says nothing about. Only `last` may have gradients."""
     call, count = reference.call, len(reference.eager.calls)
     notes, untried = [], []
     if call.only_repeats:
@@ -262,8 +265,10 @@ def _coverage(reference: Reference) -> list[str]:
         untried.append("later calls" if count == 1 else "other calls")
     if not call.strides:
         untried.append("strides")
-    if not call.gradients:
+    if not last.call.gradients:
         untried.append("gradients")
+    elif len(last.eager.calls) < count:
+        untried.append("gradients after the first call")
     if untried:
         notes.append(f"not tried: {', '.join(untried)}")
     if any(each.drew for each in reference.eager.calls):

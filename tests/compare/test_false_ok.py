@@ -13,6 +13,7 @@ from torch import nn
 from torch.compiler import is_compiling
 
 import kitlib
+import kitlib.diagnose.checker
 from kitlib.compare import excuses, rounding
 from kitlib.testing import assert_same
 
@@ -196,6 +197,14 @@ def test_a_gradient_is_compared_when_only_a_later_call_requires_it():
     calls = [X, X.clone().requires_grad_()]
     found = check(lambda x: x * 2, (), spoiling(Backwards.apply), calls=calls)["inductor"]
     assert (found.call, found.differences[0].kind) == (2, "gradient")
+
+
+def test_a_large_model_gets_one_backward_and_says_so(monkeypatch):
+    monkeypatch.setattr(kitlib.diagnose.checker, "MOST_GRADIENTS", 10)
+    layer, calls = nn.Linear(6, 1), [X, X + 1]
+    reason = check(layer, (), calls=calls)["inductor"].reason
+    assert "2 calls" in reason and "gradients after the first call" in reason
+    assert differences(layer, (), spoiling(Backwards.apply), calls=calls)[0][0] == "gradient"
 
 
 def test_a_parameters_gradient_is_compared_even_under_no_grad():
