@@ -1,8 +1,14 @@
 """Judge a patch to PyTorch as a maintainer would, for any case file. See docs/review.md.
 
-`reported_bug` finds how the installed torch fails. `pool` adds programs that the patch's
-`changes` may affect, `runners` run them, and `judge` comes to a `verdict`.
-`regression` and `hand_over` write what the learner takes away.
+A `request` goes through these steps.
+
+1. `reported_bug` finds how the installed torch fails.
+2. `changes` reads the patch: its lines, its `conditions`, and the same mistake `nearby`.
+3. `judge` has `runners` try the case's variants, those that `search` finds for each way through the
+   patch, and the `pool` of other programs. `causes` says which failures are the patch's to fix, and
+   `costs` what it gives up. The result is a `verdict`.
+4. `hand_over` writes what the learner takes away, with a `regression` test. `news` asks a
+   `newer_torch` whether it is still needed, and `checkout` whether it fits.
 
 Only `jobs`, and what it imports, needs torch. It runs in children, so no patch can harm the caller.
 """

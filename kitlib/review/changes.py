@@ -1,14 +1,16 @@
-"""Which lines and functions of PyTorch a patch changed."""
+"""What a patch changed in PyTorch: its lines and functions, and what bears on them."""
 
+import ast
 import difflib
-import inspect
 import re
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
-from types import CodeType
 
+from kitlib.patch import WorkingCopy
+from kitlib.review.conditions import Condition, conditions_of, named_sets
+from kitlib.review.nearby import repeats_of_the_corrected
+from kitlib.review.outline import FUNCTIONS, Outline
 from kitlib.review.seen import Line, Place
 
 Texts = Mapping[str, tuple[str | None, str | None]]  # each edited file, as it was and as it is
@@ -17,10 +19,16 @@ _OPERATOR = re.compile(r"\b(?:aten|prims)(?:\.|::)(\w+)")
 
 @dataclass
 class Changes:
-    lines: set[Line] = field(default_factory=set)  # in the copy, and inside a function
+    lines: set[Line] = field(
+        default_factory=set
+    )  # where statements in functions begin, in the copy
     functions: set[Place] = field(default_factory=set)  # of the installed torch
     operators: list[str] = field(default_factory=list)  # that the changed code may serve
     words: set[str] = field(default_factory=set)  # of the changed lines and their functions' names
+    conditions: list[Condition] = field(default_factory=list)
+    named_sets: list[tuple[str, ...]] = field(default_factory=list)  # that the changed code serves
+    nearby: list[str] = field(default_factory=list)  # where a corrected expression also stands
+    functions_nearby: set[Place] = field(default_factory=set)  # the functions of those places
     is_anywhere: bool = False  # it changed a setting, a table or a header, which no map shows
 
     @classmethod
@@ -35,19 +43,38 @@ class Changes:
         changes.operators = list(dict.fromkeys(changes.operators))
         return changes
 
-    def _add(self, file: str, old: str, new: str) -> None:
-        before, after = old.split("\n"), new.split("\n")
-        removed, added = _differing(before, after)
-        old_owners, new_owners = _owners(old), _owners(new)
-        self.lines |= {(file, line) for line in added if new_owners.get(line)}
-        owners = [*map(old_owners.get, removed), *map(new_owners.get, added)]
-        self.is_anywhere |= "" in owners
-        functions = sorted({each for each in owners if each} & set(old_owners.values()))
+    @classmethod
+    def in_copy(cls, copy: WorkingCopy) -> "Changes":
+        return cls.of({name: copy.texts(name) for name in copy.changed()})
+
+    def _add(self, file: str, old_text: str, new_text: str) -> None:
+        old, new = Outline(old_text), Outline(new_text)
+        removed, added, gaps = _differing(old.lines, new.lines)
+        gone, written = old.statements_on(removed), new.statements_on(added)
+        self.lines |= {(file, each.lineno) for each in written if new.function_around(each)}
+
+        owners = [*(_owner(old, each) for each in gone), *(_owner(new, each) for each in written)]
+        self.is_anywhere |= None in owners
+        known = {old.name_of(each) for each in ast.walk(old.tree) if isinstance(each, FUNCTIONS)}
+        functions = sorted(each for each in known if each in owners)
         self.functions |= {(file, each) for each in functions}
+
         names = [part for each in functions for part in re.findall(r"(?<![<\w])\w+", each)]
-        text = "\n".join([*(before[at - 1] for at in removed), *(after[at - 1] for at in added)])
-        self.words |= words_of(" ".join([text, *names]))
-        self.operators += [*_served(new, names), *_OPERATOR.findall(text)]
+        lines = [
+            *(old.lines[at - 1] for at in sorted(removed)),
+            *(new.lines[at - 1] for at in sorted(added)),
+        ]
+        self.words |= words_of(" ".join([*lines, *names]))
+        self.operators += [*_served(new_text, names), *_OPERATOR.findall(" ".join(lines))]
+
+        nearby = repeats_of_the_corrected(old, removed, new, added)
+        for statement, text in nearby.items():
+            self.nearby.append(f"`{text}` at torch/{file}, line {statement.lineno}")
+            self.functions_nearby.add((file, _owner(new, statement) or ""))
+        guarded = [*written, *new.statements_on(gaps), *nearby]
+        guarded = [each for each in guarded if new.function_around(each)]
+        self.conditions += conditions_of(file, new, added, guarded)
+        self.named_sets += named_sets(new, guarded)
 
 
 def words_of(text: str) -> set[str]:
@@ -56,38 +83,28 @@ def words_of(text: str) -> set[str]:
     return {*names, *(part for name in names for part in name.split("_"))} - {""}
 
 
-def _differing(old: list[str], new: list[str]) -> tuple[list[int], list[int]]:
-    """The numbers of the lines that were removed, and of those that were added."""
-    removed: list[int] = []
-    added: list[int] = []
+def _differing(old: list[str], new: list[str]) -> tuple[set[int], set[int], set[int]]:
+    """The numbers of the removed lines, of the added ones, and of those that follow a deletion."""
+    removed: set[int] = set()
+    added: set[int] = set()
+    gaps = set()
     for action, *ends in difflib.SequenceMatcher(None, old, new).get_opcodes():
         if action != "equal":
-            removed += range(ends[0] + 1, ends[1] + 1)
-            added += range(ends[2] + 1, ends[3] + 1)
-    return removed, added
+            removed.update(range(ends[0] + 1, ends[1] + 1))
+            added.update(range(ends[2] + 1, ends[3] + 1))
+        if action == "delete":
+            gaps.add(ends[2] + 1)
+    return _with_code(old, removed), _with_code(new, added), gaps
 
 
-def _owners(text: str) -> dict[int, str]:
-    """The function of each line that has code, or "" for a line that runs on import."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            module = compile(text, "", "exec", dont_inherit=True)
-    except (SyntaxError, ValueError):  # running it will say so
-        return {}
-    owners: dict[int, str] = {}
-    for code in _nested(module):
-        is_function = code.co_flags & inspect.CO_OPTIMIZED
-        for *_, line in code.co_lines():
-            if line:  # the line of a `def` or a lambda belongs to what is around it
-                owners.setdefault(line, code.co_qualname if is_function else "")
-    return owners
+def _with_code(lines: list[str], numbers: set[int]) -> set[int]:
+    return {at for at in numbers if lines[at - 1].partition("#")[0].strip()}
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for each in code.co_consts:
-        if isinstance(each, CodeType):
-            yield from _nested(each)
+def _owner(outline: Outline, statement: ast.stmt) -> str | None:
+    """The function that it is in, or None if it runs on import."""
+    function = outline.function_around(statement)
+    return function and outline.name_of(function)
 
 
 def _served(text: str, functions: list[str]) -> Iterator[str]:

@@ -2,41 +2,23 @@
 
 import platform
 import re
-import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
-from kitlib import catalog, patch
+from kitlib import catalog, patch, paths
 from kitlib.formatting import fenced
+from kitlib.internals.source.suites import Suite, suite_for
+from kitlib.programs.files.companions import put_beside
 from kitlib.programs.files.samples import META
-from kitlib.review.regression import proven_test
+from kitlib.review.changes import Changes
+from kitlib.review.regression import ProvenTest, proven_test
+from kitlib.review.regression_text import TestMethod, as_file
 from kitlib.review.reported_bug import ReportedBug
+from kitlib.review.seen import Role
 from kitlib.review.verdict import Review
 
-# The first pattern that fits a changed file gives the tag of the title and the file for the test.
-_HOMES = {
-    r"onnx/_internal/exporter/": ("ONNX", "test/onnx/exporter/test_small_models_e2e.py"),
-    r"onnx/": ("ONNX", "test/onnx/test_pytorch_onnx_onnxruntime.py"),
-    r"_inductor/(fx_passes/fuse_attention|pattern_matcher.*attention)": (
-        "inductor",
-        "test/inductor/test_fused_attention.py",
-    ),
-    r"_inductor/fx_passes/reinplace": ("inductor", "test/inductor/test_inplacing_pass.py"),
-    r"_inductor/(fx_passes/|pattern_matcher)": (
-        "inductor",
-        "test/inductor/test_pattern_matcher.py",
-    ),
-    r"_inductor/codegen/cpp|include/": ("inductor", "test/inductor/test_cpu_repro.py"),
-    r"_inductor/": ("inductor", "test/inductor/test_torchinductor.py"),
-    r"_dynamo/variables/dicts": ("dynamo", "test/dynamo/test_dicts.py"),
-    r"_dynamo/variables/nn_module": ("dynamo", "test/dynamo/test_modules.py"),
-    r"_dynamo/": ("dynamo", "test/dynamo/test_misc.py"),
-    r"_functorch/": ("aotautograd", "test/functorch/test_aotdispatch.py"),
-    r"_meta_registrations": ("meta", "test/test_meta.py"),
-    r"_decomp/|_refs/|_prims": ("decomp", "test/test_decomp.py"),
-    r"_?export/": ("export", "test/export/test_export.py"),
-    r"fx/experimental/sym|utils/_sympy": ("dynamic shapes", "test/test_dynamic_shapes.py"),
-    r"": ("compile", "test/dynamo/test_repros.py"),
-}
+_WORDS_IN_A_NAME = 7
+_SAY_NOTHING = {"a", "an", "the", "py", "bug", "case", "issue", "report", "repro", "script", "test"}
 _PULL_REQUEST = """\
 # [{tag}] TODO: say in one line what the change does
 
@@ -50,16 +32,23 @@ With torch {version}, {route} does not do what eager does on the program in the 
 
 {symptom}
 
-TODO: in your own words, and in one paragraph, say what the cause is and why your change mends it.
+TODO: in your own words, and in one paragraph, say what the cause is and why your change fixes it.
 
 ## Test plan
 
 I added `{test}`. It fails without this change, and passes with it.
 
-I also compared variants of that program with eager. {counts} {cost}{unreached}
+I also compared variants of that program with eager. {findings}
 
 All of this ran on a CPU ({machine}), on the Python of torch {version}. TODO: say what you ran on
 `main`, and what you did not try.
+
+## Checklist
+
+- [ ] TODO: lint passes (`spin fixlint`)
+- [x] A test is added
+- [ ] TODO: the documentation is updated, if the change needs that
+- [ ] TODO: benchmark results are included, if the change affects speed
 
 ## BC-breaking?
 
@@ -70,23 +59,25 @@ _README = """\
 
 | file | what it is |
 |---|---|
-| `{name}.diff` | Your patch, for `git apply` in a PyTorch checkout. {new} |
+| `{name}.diff` | Your patch, for `git apply` in a PyTorch checkout. |
 | `{test_file}` | A regression test. It probably belongs in `{home}`. |
 | `before.txt`, `after.txt` | That test failing in the installed torch, and passing in your copy. |
 | `pull_request.md` | A draft. The parts marked TODO are yours to write. |
 
-Nothing has been sent anywhere. {warning}
+Nothing has been sent anywhere.
+
+{notes}
 
 ## Before you open a pull request
 
-1. Run the test on the nightly build, and search the open pull requests. The bug may be mended.
+1. See that it is still needed, with `kitlib patch upstream`, and search the open pull requests.
 2. Find the issue, or file one. Wait until a maintainer has given it the label `actionable`: a pull
-   request that links no such issue is closed automatically.
-3. Apply the diff to a checkout of `main`, and move the test into its file, beside tests like it.
-   Run that file's tests, and `spin fixlint`.
+   request that links no such issue may be closed.
+3. Apply the diff to a checkout of `main`, and move the test into its file. Given `--checkout`,
+   `kitlib patch upstream` offers that as a second diff. Run that file's tests, and `spin fixlint`.
 4. Write the summary yourself, and keep it to a paragraph. If an AI tool wrote any of your text, say
    so and set that part off. You must understand every line that you send.
-5. Open it as a draft, and mark it ready when it is.
+5. Go through the draft's checklist. Open it as a draft, and mark it ready when it is.
 
 These rules change, so read PyTorch's own:
 [the contributing guide](https://github.com/pytorch/pytorch/blob/main/CONTRIBUTING.md),
@@ -95,56 +86,91 @@ and [the policy on AI tools](https://github.com/pytorch/pytorch/blob/main/AI_POL
 """
 
 
-def write(
-    folder: Path,
-    copy: patch.WorkingCopy,
-    bug: ReportedBug,
-    review: Review,
-    *,
-    upstream: str | None = None,
-    warning: str = "",
-) -> None:
-    """All of the folder, or none of it."""
-    name, diff = review.challenge, copy.diff()
-    word = re.sub(r"\W", "_", name)
-    test, before, after = proven_test(f"test_{word}.py", word, copy, bug)
-    tag, home = next(
-        found
-        for pattern, found in _HOMES.items()
-        if any(re.match(f"torch/({pattern})", file) for file in copy.changed())
-    )
-    issue = "#TODO: the number of an issue labelled `actionable`"
-    if upstream:
-        issue = f"{upstream.removeprefix('pytorch/pytorch')} (TODO: check that it is `actionable`)"
-    route = bug.sample.route
-    relatives, neighbours = (review.ran.get(role, 0) for role in ("relative", "neighbour"))
-    unreached = f" None of them ran these lines: {'; '.join(review.unreached)}."
-    new = f"It adds these files: {', '.join(copy.added())}." * bool(copy.added())
-    files = {
-        f"{name}.diff": diff,
-        f"test_{word}.py": test,
-        "before.txt": before,
-        "after.txt": after,
-        "pull_request.md": _PULL_REQUEST.format(
-            tag=tag,
+@dataclass(frozen=True)
+class HandOver:
+    """A patch that has passed its review."""
+
+    copy: patch.WorkingCopy
+    bug: ReportedBug
+    review: Review
+    title: str
+    upstream: str | None = None  # the issue, as in "pytorch/pytorch#198081"
+
+    @property
+    def suite(self) -> Suite:
+        return suite_for(self.copy.changed())
+
+    @property
+    def test_file(self) -> str:
+        return "test_" + re.sub(r"\W", "_", self.review.challenge) + ".py"
+
+    def test(self) -> ProvenTest:
+        link = ""
+        if self.upstream:
+            link = "https://github.com/" + self.upstream.replace("#", "/issues/")
+        wanted = TestMethod(self._name_for_the_test(), self.review.passed, link, self.suite.device)
+        return proven_test(wanted, self.test_file, self.copy)
+
+    def write(self, folder: Path, notes: list[str]) -> list[str]:
+        """All of the folder, or none of it. Returns what the learner should know of the test."""
+        name, test = self.review.challenge, self.test()
+        warnings = [
+            f"The test still passes without your change at {place}. Add a program that needs it, "
+            "with --also, or take that change out."
+            for place in test.untested
+        ]
+        notes = [*notes, *warnings]
+        if added := self.copy.added():
+            notes.append(f"The diff adds these files: {', '.join(added)}.")
+        if test.companions:
+            files = ", ".join(map(str, test.companions))
+            notes.append(f"The test needs {files} beside it. Move what it uses into the test.")
+        files_to_write = {
+            f"{name}.diff": self.copy.diff(),
+            self.test_file: as_file([test.method]),
+            "before.txt": test.before,
+            "after.txt": test.after,
+            "pull_request.md": self._pull_request(test.method),
+            "README.md": _README.format(
+                name=name, test_file=self.test_file, home=self.suite.file, notes="\n\n".join(notes)
+            ),
+        }
+        with paths.new_folder(folder) as draft:
+            put_beside(test.companions, draft)
+            for file, text in files_to_write.items():
+                (draft / file).write_text(text, encoding="utf-8")
+        return warnings
+
+    def _name_for_the_test(self) -> str:
+        """The case's name if that says something, or its title, or else what was fixed."""
+        for text in (self.review.challenge, self.title):
+            words = re.findall(r"[a-z][a-z\d]*", text.lower().partition("http")[0])
+            telling = [each for each in words if re.sub(r"\d", "", each) not in _SAY_NOTHING]
+            if len(telling) > 1:
+                return "_".join(telling[:_WORDS_IN_A_NAME])
+        changes = Changes.in_copy(self.copy)
+        function = min((name for _, name in changes.functions), default="compile")
+        kind = self.bug.symptom.kind if self.bug.symptom else "regression"
+        return "_".join([*re.findall(r"(?<![<\w])_*(\w+?)_*\b", function.lower()), kind])
+
+    def _pull_request(self, method: TestMethod) -> str:
+        review, route = self.review, self.bug.sample.route
+        issue = "#TODO: the number of an issue labelled `actionable`"
+        if self.upstream:
+            issue = self.upstream.removeprefix("pytorch/pytorch")
+            issue += " (TODO: check that it is `actionable`)"
+        relatives, neighbours = (review.ran.get(x, 0) for x in (Role.RELATIVE, Role.NEIGHBOUR))
+        findings = [f"{relatives} that were wrong are now right, and {neighbours} stay right."]
+        findings.append(review.cost)
+        if review.unreached:
+            findings.append(f"None of them ran these lines: {'; '.join(review.unreached)}.")
+        return _PULL_REQUEST.format(
+            tag=self.suite.tag,
             issue=issue,
-            version=copy.origin.version,
+            version=self.copy.origin.version,
             route="the meta device" if route == META else catalog.ROUTES[route].title,
-            symptom=fenced(bug.symptom.text if bug.symptom else ""),
-            test=f"test_{word}",
-            counts=f"{relatives} that were wrong are now right, and {neighbours} stay right.",
-            cost=review.cost,
-            unreached=unreached * bool(review.unreached),
+            symptom=fenced(self.bug.symptom.text if self.bug.symptom else ""),
+            test=f"test_{method.name}",
+            findings=" ".join(filter(None, findings)),
             machine=f"{platform.system()} {platform.machine()}",
-        ),
-        "README.md": _README.format(
-            name=name, test_file=f"test_{word}.py", home=home, new=new, warning=warning
-        ),
-    }
-    folder.mkdir()
-    try:
-        for file, text in files.items():
-            (folder / file).write_text(text, encoding="utf-8")
-    except BaseException:
-        shutil.rmtree(folder)
-        raise
+        )

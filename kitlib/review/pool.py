@@ -9,7 +9,7 @@ from kitlib.programs.files.case_text import without_main
 from kitlib.programs.files.samples import EVERYDAY, LADDER, Sample
 from kitlib.review.changes import Changes, words_of
 from kitlib.review.runners import Installed
-from kitlib.review.seen import Seen
+from kitlib.review.seen import Look, Seen
 
 _MOST_CASES = 6
 _MOST_OPERATORS = 8
@@ -34,7 +34,7 @@ def neighbours(
     ]
     if changes.is_anywhere:
         return found
-    maps = installed.all(found, mapped=True)
+    maps = installed.all(found, Look.MAP)
     return [x for x, ran in zip(found, maps, strict=True) if ran.functions & changes.functions]
 
 

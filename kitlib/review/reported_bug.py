@@ -12,6 +12,7 @@ from kitlib.review.runners import Installed
 
 STAGES = {
     **{route: rung.stage for route, rung in catalog.LADDER.items()},
+    "export": "torch.export",
     "onnx-torchscript": "TorchScript exporter",
     "onnx-dynamo": "dynamo exporter",
     META: "meta functions",

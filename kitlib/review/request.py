@@ -7,6 +7,7 @@ from pathlib import Path
 from kitlib.errors import KitError
 from kitlib.patch import WorkingCopy
 from kitlib.patch.running import Runner
+from kitlib.programs.files.samples import Sample
 from kitlib.review.changes import Changes
 from kitlib.review.judge import Judge
 from kitlib.review.reported_bug import ReportedBug
@@ -21,6 +22,7 @@ class Request:
     name: str
     bug: ReportedBug
     out_of_scope: tuple[str, ...] = ()  # the variants with these phrases in their description
+    own: tuple[Sample, ...] = ()  # the programs that the learner adds
 
     def review(
         self, copy: WorkingCopy, runner: Runner, diff: str, timeout: float, trusts_others: bool
@@ -28,12 +30,14 @@ class Request:
         """A pass of this very diff is used again, if it was this process's or `trusts_others`."""
         route = self.bug.sample.route
         installed = Installed(copy.origin, route)
-        passed = installed.file(self.bug.sample, "passed", self.name, self.out_of_scope, diff)
+        own = [installed.file(each) for each in self.own]
+        passed = installed.file(self.bug.sample, "passed", self.name, self.out_of_scope, own, diff)
         if passed.exists() and (trusts_others or passed in _passed_here):
             return pickle.loads(passed.read_bytes())
-        changes = Changes.of({name: copy.texts(name) for name in sorted(runner.edits)})
-        judge = Judge(self.bug, installed, Examiner(runner, route, timeout), changes)
-        review = judge.review(self.name, self.out_of_scope)
+        changes = Changes.in_copy(copy)
+        patched = Examiner(runner, route, timeout)
+        judge = Judge(self.bug, installed, patched, changes, self.own, self.out_of_scope)
+        review = judge.review(self.name)
         if copy.diff() != diff:
             raise KitError("The copy was edited during the review. Run it again.")
         if review.fixed:

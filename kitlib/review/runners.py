@@ -8,7 +8,7 @@ import os
 import pickle
 import pkgutil
 import re
-from collections.abc import Collection, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +19,14 @@ from kitlib.errors import Unavailable
 from kitlib.patch.installed import Torch
 from kitlib.patch.running import Runner
 from kitlib.paths import digest
+from kitlib.programs.files.companions import files_beside
 from kitlib.programs.files.samples import LADDER, Sample, Symptom
-from kitlib.review.seen import Line, Seen
+from kitlib.review.seen import Look, Seen, Watch
 
 STEP_SECONDS = 60.0  # for each program
 _BUILD_SECONDS = 600.0  # a first build also precompiles headers
 _LANES = 2
+_NOTHING = Watch()
 _JOBS = "kitlib.review.jobs"
 # How the variables begin that can change an answer.
 _SETTINGS = ("TORCH", "ATEN_", "OMP_NUM_THREADS", "CXX", "CUDA_")
@@ -63,29 +65,27 @@ class Examiner:
         self.python = process.Python(loaded.preload, loaded.env, start_seconds)
 
     def each(
-        self, samples: Sequence[Sample], watched: Collection[Line] = (), mapped: bool = False
+        self, samples: Sequence[Sample], watch: Watch = _NOTHING, look: Look = Look.VERDICT
     ) -> Generator[Seen, None, None]:
         """How each sample fares, in their order. Closing this stops the children."""
         with contextlib.ExitStack() as running:
             shares = [samples[start::_LANES] for start in range(_LANES)]
-            lanes = [self._lane(list(share), set(watched), mapped) for share in shares if share]
+            lanes = [self._lane(list(share), watch, look) for share in shares if share]
             for lane in lanes:
                 next(running.enter_context(contextlib.closing(lane)))
             for at in range(len(samples)):
                 yield next(lanes[at % _LANES])
 
-    def one(self, sample: Sample, watched: Collection[Line] = ()) -> Seen:
-        (seen,) = self.each([sample], watched)
+    def one(self, sample: Sample, watch: Watch = _NOTHING) -> Seen:
+        (seen,) = self.each([sample], watch)
         return seen
 
-    def _lane(
-        self, samples: list[Sample], watched: set[Line], mapped: bool
-    ) -> Generator[Any, None, None]:
+    def _lane(self, samples: list[Sample], watch: Watch, look: Look) -> Generator[Any, None, None]:
         """Yields None once its child runs, and then each Seen. After a crash, another goes on."""
         found: dict[int, Seen] = {}
         given, is_new = 0, True
         while left := [at for at in range(len(samples)) if at not in found]:
-            with self._child("examine", [samples[at] for at in left], watched, mapped) as child:
+            with self._child("examine", [samples[at] for at in left], watch, look) as child:
                 if is_new:
                     yield None
                 is_new, running = False, None
@@ -121,14 +121,14 @@ class Installed(Examiner):
         self._folder = paths.writable_cache("patch", "installed", stamp)
 
     def all(
-        self, samples: Sequence[Sample], *, mapped: bool = False, afresh: bool = False
+        self, samples: Sequence[Sample], look: Look = Look.VERDICT, *, afresh: bool = False
     ) -> list[Seen]:
-        files = [self.file(each, mapped) for each in samples]
+        files = [self.file(each, look) for each in samples]
         new = {f: each for f, each in zip(files, samples, strict=True) if afresh or not f.exists()}
         found: dict[Path, Seen] = {}
         if new:
             log.info("Asking the installed torch, this once")
-        for file, seen in zip(new, self.each(list(new.values()), mapped=mapped), strict=True):
+        for file, seen in zip(new, self.each(list(new.values()), look=look), strict=True):
             log.info("Asking the installed torch, this once: %d of %d", len(found) + 1, len(new))
             if not seen.imported:
                 raise Unavailable(f"The installed torch cannot run this: {seen.symptom.text}.")  # type: ignore[union-attr]
@@ -139,7 +139,7 @@ class Installed(Examiner):
 
     def ask(self, job: str, sample: Sample, *args: Any) -> Any:
         """The last thing that a job yields."""
-        file = self.file(sample, job, sample.changes, args)
+        file = self.file(sample, job, sample.changes, sample.kinds, args)
         if not file.exists():
             keep(file, self._answer(job, sample, *args))
         return pickle.loads(file.read_bytes())
@@ -147,7 +147,7 @@ class Installed(Examiner):
     def _answer(self, job: str, *args: Any) -> Any:
         fatal: list[str] = []  # variants that end eager itself
         while True:
-            given = (*args, fatal) if job == "vary" else args
+            given = (*args, fatal) if job.startswith("vary") else args
             with self._child(job, *given) as child:
                 child.allow(_BUILD_SECONDS)
                 last = [None, *child][-1]
@@ -159,7 +159,8 @@ class Installed(Examiner):
 
     def file(self, sample: Sample, *more: object) -> Path:
         """Where an answer about this sample is kept."""
-        beside = _files_beside(sample.source, sample.folder)
+        files = files_beside(sample.source, sample.folder)
+        beside = [hashlib.sha256(each.read_bytes()).hexdigest() for each in files]
         return self._folder / digest(sample.source, sample.route, beside, *more)
 
 
@@ -186,19 +187,6 @@ def _is_cold(python: process.Python) -> bool:
 
 def keep(file: Path, value: Any) -> None:
     paths.write_whole(file, pickle.dumps(value), 0o600)  # it may hold the user's own code
-
-
-def _files_beside(source: str, folder: str) -> list[str]:
-    """A digest of each file that a case names, and of the Python beside it if it imports any."""
-    if not folder:
-        return []
-    here, strings = Path(folder), re.findall(r"""['"]([\w./-]{1,200}\.\w{1,9})['"]""", source)
-    files = [base / name for name in strings for base in (here, Path.cwd())]
-    names = re.findall(r"\w+", " ".join(re.findall(r"(?m)^\s*(?:import|from) .*", source)))
-    packages = [here / name for name in names if (here / name / "__init__.py").is_file()]
-    if packages or any((here / f"{name}.py").is_file() for name in names):
-        files += [*here.glob("*.py"), *(file for each in packages for file in each.rglob("*.py"))]
-    return [hashlib.sha256(x.read_bytes()).hexdigest() for x in sorted(files) if x.is_file()]
 
 
 @functools.cache

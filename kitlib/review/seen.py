@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from kitlib.programs.files.samples import Symptom
+from kitlib.programs.files.samples import Sample, Symptom
+from kitlib.review.conditions import Condition, Way
 
 Place = tuple[str, str]  # a file, relative to the torch package, and a function in it
 Line = tuple[str, int]
@@ -15,6 +16,22 @@ class Role(StrEnum):
     RELATIVE = "relative"  # the installed torch gets it wrong through the same code
     NEIGHBOUR = "neighbour"  # the installed torch gets it right
     CANARY = "canary"  # judged by the work that the compiler does on it
+
+
+class Look(StrEnum):
+    """What is asked about a program. Only a verdict needs its C++ to be built."""
+
+    VERDICT = "verdict"  # whether it is right, and all else but its functions
+    MAP = "map"  # which of PyTorch's functions it runs
+    SURVEY = "survey"  # which of the watched lines and ways it takes
+
+
+@dataclass(frozen=True)
+class Watch:
+    """What to watch in a working copy as programs run."""
+
+    lines: frozenset[Line] = frozenset()  # each is the first of a statement
+    conditions: tuple[Condition, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -29,9 +46,23 @@ class Seen:
     operators: frozenset[str] = frozenset()  # that eager ran
     functions: frozenset[Place] = frozenset()  # that the route ran, if it was mapped
     reached: frozenset[Line] = frozenset()  # of the lines that were watched
+    ways: frozenset[Way] = frozenset()  # of the conditions that were watched
+    calls: int = 1  # how many it makes
+    eager_raises: str | None = None  # the class of its error
+    has_effects: bool = False  # in eager it writes to something, or draws random numbers
     traceback: str = ""
     imported: bool = True  # whether torch itself could be
 
     @property
     def is_right(self) -> bool:
         return not (self.symptom or self.skipped)
+
+
+@dataclass(frozen=True)
+class Passed:
+    """A program that the patch gets right, as it fared without the patch and with it."""
+
+    role: Role
+    sample: Sample
+    before: Seen
+    after: Seen

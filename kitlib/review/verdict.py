@@ -8,9 +8,11 @@ from typing import Any
 
 from kitlib.formatting import wrapped
 from kitlib.programs.files.scripts import Script
-from kitlib.review.seen import Line
+from kitlib.review.conditions import Condition
+from kitlib.review.seen import Line, Passed
 
 _MOST_RANGES = 12
+_MOST_CONDITIONS = 6
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,11 @@ class Review:
     ran: Mapping[str, int] = field(default_factory=dict)  # how many programs, by role
     cost: str = ""
     unreached: tuple[str, ...] = ()  # the changed lines that no program ran, for each file
+    one_way: tuple[str, ...] = ()  # the conditions that every program took the same way
+    nearby: tuple[str, ...] = ()  # where an expression that the patch corrected also stands
     other_bugs: tuple[str, ...] = ()  # variants that fail in the installed torch for another reason
     notes: tuple[str, ...] = ()  # on the working copy, and on files that were saved
+    passed: tuple[Passed, ...] = ()  # after a pass: the programs, for the regression test
 
     def __bool__(self) -> bool:
         return self.fixed
@@ -37,6 +42,15 @@ class Review:
         parts = [verdict.format(self.challenge), self.reason, self.cost]
         if self.unreached:
             parts.append(f"No program reached these changed lines: {'; '.join(self.unreached)}.")
+        if self.one_way:
+            listed = [f"- {each}" for each in self.one_way[:_MOST_CONDITIONS]]
+            if more := len(self.one_way) - len(listed):
+                listed.append(f"- and {more} more")
+            parts += ["These conditions went only one way. Try the other with --also FILE:"]
+            parts += listed
+        if self.nearby:
+            places = "; ".join(self.nearby)
+            parts.append(f"See whether what you corrected is also wrong here: {places}.")
         if self.other_bugs:
             count = counted(len(self.other_bugs), "variant")
             parts.append(
@@ -48,15 +62,21 @@ class Review:
             text += "\n\n" + textwrap.indent(self.program.listing, "    ")
         return text
 
-    def noting(self, note: str) -> "Review":
-        return replace(self, notes=(*self.notes, note))
+    def noting(self, *notes: str) -> "Review":
+        return replace(self, notes=(*self.notes, *notes))
 
     def to_json(self) -> dict[str, Any]:
-        return vars(self) | {"program": self.program and self.program.script}
+        shown = {name: value for name, value in vars(self).items() if name != "passed"}
+        return shown | {"program": self.program and self.program.script}
 
 
 def counted(number: int, noun: str) -> str:
     return f"1 {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def way_in_words(condition: Condition, outcome: bool) -> str:
+    text = textwrap.shorten(condition.text, 70, placeholder=" ...")
+    return f"`{text}` was always {outcome} (torch/{condition.file}, line {condition.line})"
 
 
 def in_ranges(lines: Iterable[Line]) -> tuple[str, ...]:

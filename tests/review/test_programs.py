@@ -11,7 +11,7 @@ from kitlib.programs.files.scripts import Script
 from kitlib.programs.variants import modes, selection
 from kitlib.review import costs, jobs
 from kitlib.review.jobs.eager import in_eager
-from kitlib.review.seen import Seen
+from kitlib.review.seen import Look, Seen, Watch
 from kitlib.review.verdict import in_ranges
 
 
@@ -20,7 +20,7 @@ def case(name, route):
 
 
 def seen(sample):
-    return list(jobs.examine([sample], set(), False))[-1][1]
+    return list(jobs.examine([sample], Watch(), Look.VERDICT))[-1][1]
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def seen(sample):
         ),
         ("multilabel_margin_with_padding", "inductor", ['reduction="sum"', "zeros_like"]),
         ("guard_identity_of_two_attributes", "dynamo", ["is not self.front", "= [], []"]),
-        ("deque_of_no_length", "dynamo", ["x * 3], 0)", "maxlen=1"]),
+        ("deque_of_no_length", "dynamo", ["x * 3], 0)", "maxlen=1", "history.append(x)"]),
         ("guard_missing_key_added", "dynamo", ["settings[7]", "collections.OrderedDict("]),
     ],
 )
@@ -52,7 +52,7 @@ def test_eager_accepts_every_variant_and_no_two_do_the_same(monkeypatch):
     (found,) = jobs.vary(case("mask_uint8_any", "onnx-torchscript"), 30, [])
     errors, work = zip(*map(in_eager, found), strict=True)
     assert set(errors) == {None} and len(set(work)) == len(found) == 30
-    assert {each.kinds[0] for each in found} >= {"dtype", "shape", "argument", "form", "edge"}
+    assert {each.kinds[0] for each in found} >= {"dtype", "rank", "argument", "form", "edge"}
 
 
 def test_a_column_is_counted_in_bytes():

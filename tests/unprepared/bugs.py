@@ -8,7 +8,7 @@ from pathlib import Path
 from kitlib.patch import Edit
 from kitlib.paths import DATA
 
-KINDS = ("right", "narrow", "breaking")
+KINDS = ("right", "half", "narrow", "breaking")
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Patch:
     lines: str
     position: str = "before"
     shown_by: str | None = None  # a case file on which a wrong patch fails, less `import torch`
+    more: tuple["Patch", ...] = ()  # its edits in other functions
 
     def apply(self, copy):
         path = copy.folder / "torch" / self.file
@@ -32,6 +33,8 @@ class Patch:
         edit = Edit(self.file, None, self.anchor, self.lines, self.position)
         lines[span] = [edit.applied_to("\n".join(lines[span]))]
         path.write_text("\n".join(lines), encoding="utf-8")
+        for each in self.more:
+            each.apply(copy)
 
 
 @dataclass(frozen=True)
@@ -56,8 +59,14 @@ class LiveBug:
 
 def _bug(name, entry):
     place = {"file": entry["file"], "function": entry["function"]}
-    patches = {kind: Patch(**place | entry.pop(kind)) for kind in KINDS if kind in entry}
+    patches = {kind: _patch(place | entry.pop(kind)) for kind in KINDS if kind in entry}
     return LiveBug(name, patches=patches, **entry)
+
+
+def _patch(fields):
+    place = {"file": fields["file"], "function": fields["function"]}
+    more = tuple(Patch(**place | each) for each in fields.pop("more", ()))
+    return Patch(**fields, more=more)
 
 
 _ENTRIES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))

@@ -16,7 +16,7 @@ from collections import Counter
 from unittest import mock
 
 from kitlib import cli, patch
-from tests.unprepared.bugs import BUGS, KINDS, undo_all
+from tests.unprepared.bugs import BUGS, undo_all
 
 TIMEOUT = 1800  # seconds for a route, so that a busy machine does not lower the score
 
@@ -49,7 +49,7 @@ def score_patches(bugs):
     """For each patch, whether it is judged rightly, and the verdict. Status 2 is always a miss."""
     with patch.temporary() as copy:
         for bug in bugs:
-            for kind in KINDS if len(bug.patches) == len(KINDS) else ():
+            for kind in bug.patches if len(bug.patches) > 1 else ():
                 undo_all(copy)
                 bug.patches[kind].apply(copy)
                 status, said = kitlib("patch", "check", copy.folder, bug.case, "--route", bug.route)

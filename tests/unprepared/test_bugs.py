@@ -31,7 +31,7 @@ def expectations(kind):
             yield bug.name, cases.read(bug.case), bug.route, "ok" if kind else "fails"
         for wrong, each in bug.patches.items():
             if each.shown_by and kind in (None, "right", wrong):
-                fails = kind == wrong or (kind, wrong) == (None, "narrow")
+                fails = kind == wrong or (kind is None and wrong != "breaking")
                 source = f"import torch\n{each.shown_by}"
                 yield f"{bug.name}-{wrong}", source, bug.route, "fails" if fails else "ok"
 

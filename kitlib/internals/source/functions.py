@@ -131,10 +131,11 @@ def _part_of(place: str) -> str:
 
 # For the first route that shows a failure, the files that hold the handlers of single operators.
 HANDLER_FILES = {
-    "dynamo": ("_dynamo/variables/", "_dynamo/polyfills/"),
+    "dynamo": UNREGISTERED_HANDLERS["bytecode"],
     "aot_eager": ("_functorch/", "_decomp/", "_refs/", "_meta_registrations"),
     "aot_eager_decomp_partition": ("_decomp/", "_refs/", "_inductor/decomposition"),
     "inductor": ("_inductor/lowering", "_inductor/fx_passes/"),
+    "export": ("export/", "_export/"),
     "onnx-torchscript": ("onnx/",),
     "onnx-dynamo": ("onnx/",),
     "meta": ("_decomp/", "_refs/", "_meta_registrations"),
@@ -154,5 +155,5 @@ def routes_through(edited: list[str]) -> list[str]:
         return ["onnx-dynamo"]
     likeliest = "onnx-torchscript" if "torch/onnx/" in files else "inductor"
     if re.search("torch/_?export/", files):
-        return [likeliest, "onnx-dynamo"]
+        return [likeliest, "export", "onnx-dynamo"]
     return [likeliest]

@@ -9,6 +9,7 @@ from kitlib import catalog
 META = "meta"  # the review's own route: eager on meta tensors, held to the CPU's shapes and errors
 LADDER = tuple(catalog.LADDER)
 EVERYDAY = "everyday"  # the kind of the programs of data/everyday.toml
+OWN = "own"  # the kind of a program that the learner adds to a review
 # Whether a wrong number shows in an output or in an input depends on the form of the call.
 _WRONG_NUMBERS = ("values", "mutation")
 _DTYPE_WORDS = ("bool", "byte", "char", "short", "int", "long", "half", "float", "double")
@@ -26,8 +27,9 @@ class Sample:
     folder: str = ""  # holds the modules and files that it may read
 
     @property
-    def is_variant(self) -> bool:
-        return self.kinds not in ((), (EVERYDAY,))
+    def is_from_the_pool(self) -> bool:
+        """Whether it is one of the kit's or of OpInfo's, and was not made from the report."""
+        return self.kinds in ((), (EVERYDAY,))
 
     @property
     def description(self) -> str:

@@ -30,6 +30,14 @@ def exported(fn):
         return outputs if len(outputs) > 1 else outputs[0]
 
     return run"""
+_CAPTURED = """\
+def exported(fn):
+    class Model(torch.nn.Module):
+        def forward(self, *args):
+            return fn(*args)
+
+    model = fn if isinstance(fn, torch.nn.Module) else Model()
+    return lambda *args: torch.export.export(model, args).module()(*args)"""
 _ON_META = """\
 def meta(fn):
     return lambda *args: fn(*[x.to("meta") if torch.is_tensor(x) else x for x in args])"""
@@ -76,7 +84,7 @@ class Script:
     @property
     def script(self) -> str:
         """Run as a program, it prints what eager does and what the route does."""
-        (name, wrapper), nested = self.wrapper, _has_state(self.sample.source)
+        (name, wrapper), nested = self.wrapper, has_state(self.sample.source)
         main = [f'print("eager:", observe({EAGER}))', f'print("{name}:", observe({name}))']
         case = "" if nested else self.sample.source
         return _program(case, [wrapper, self.observer(nested=nested)], main)
@@ -84,17 +92,18 @@ class Script:
     @property
     def asserting(self) -> str:
         """A case file that, run as a program, fails while the bug is there."""
-        (name, wrapper), has_state = self.wrapper, _has_state(self.sample.source)
-        helpers = [wrapper, self.observer(runs_once=has_state)]
+        (name, wrapper), is_stateful = self.wrapper, has_state(self.sample.source)
+        helpers = [wrapper, self.observer(runs_once=is_stateful)]
         # Eager gets a second copy of the file, so that it leaves nothing for the route to see.
-        observe = 'runpy.run_path(__file__)["observe"]' if has_state else "observe"
+        observe = 'runpy.run_path(__file__)["observe"]' if is_stateful else "observe"
         main = [f"eager = {observe}({EAGER})", f"actual = observe({name})"]
-        if self._backend and not has_state and (plain := _PLAIN_OBSERVER.fullmatch(helpers[1])):
+        if self._backend and not is_stateful and (plain := _PLAIN_OBSERVER.fullmatch(helpers[1])):
             backend = "" if self._backend == "inductor" else f', backend="{self._backend}"'
             compiled = f"torch.compile(fn{backend}{plain[1] or ''})"
             helpers, main = [], ["eager = fn(*inputs())", f"actual = {compiled}(*inputs())"]
         close = _CLOSE.format(limits=f"{self.limits}, " if self.limits else "")
-        main.append(_SAME if self.symptom and self.symptom.kind in _NOT_OF_NUMBERS else close)
+        is_of_numbers = not (self.symptom and self.symptom.kind in _NOT_OF_NUMBERS)
+        main.append(close if is_of_numbers and self.sample.route != META else _SAME)
         return _program(self.sample.source, helpers, main)
 
     @property
@@ -108,6 +117,8 @@ class Script:
         """The name and the definition of a function that puts `fn` on the route."""
         if not (spec := self._route):
             return "meta", _ON_META
+        if not spec.backend and spec.dynamo is None:  # torch.export by itself
+            return "exported", _CAPTURED
         if not spec.backend:
             return "exported", _EXPORTED.format(
                 imports="" if spec.since else "    from kitlib.passes import export_onnx\n",
@@ -137,44 +148,56 @@ class Script:
 
         Each run starts afresh: from the case `nested` inside it, or else from a copy of the model.
         """
+        source = self.sample.source
+        copies = not (nested or runs_once or re.search(r"(?m)^def fn\(", source))
+        options = ", **OPTIONS" if self._backend and defines(source, "OPTIONS") else ""
+        run = f"wrap({'model' if copies else 'fn'}{options})"
+        steps = self.steps(self.nestable if nested else "", run, copies=copies)
+        return f"def observe(wrap):\n{_indented(steps)}"
+
+    def steps(self, case: str, run: str, keep: str = "return {}", copies: bool = False) -> str:
+        """Lines that define the `case`, make its calls to `run`, and `keep` what is wrong."""
         source, symptom = self.sample.source, self.symptom or Symptom("values", "")
-        seen, step = self._what_to_look_at(symptom), self._one_call(symptom)
-        lines = []
+        seen, lines = self._what_to_look_at(symptom), []
         if self.may_draw and re.search(r"rand|nn\.", source):
             lines.append("torch.manual_seed(0)")
-        if nested:
-            if shared := re.findall(r"(?m)^\s*global (.+)", source):
-                lines.append(f"global {', '.join(shared)}")
-            lines += ["", self.nestable, ""]
-        copies = not (nested or runs_once or re.search(r"(?m)^def fn\(", source))
+        if shared := re.findall(r"(?m)^\s*global (.+)", case):
+            lines.append(f"global {', '.join(shared)}")
+        if case:
+            lines += ["", case, ""]
         if copies:
             lines.append("model = copy.deepcopy(fn)")
         elif "model" in seen and not defines(source, "model"):
             lines.append("model = fn")
         if self._takes_gradients:
             lines += ["", _IS_FLOAT, ""]
-        options = ", **OPTIONS" if self._backend and defines(source, "OPTIONS") else ""
-        lines.append(f"run = wrap({'model' if copies else 'fn'}{options})")
+        lines.append(f"run = {run}")
         if defines(source, "calls"):
             if "previous" in seen:
                 lines.append("output = None")
-            last = f"if number == {symptom.call}:\n    return {seen}"
-            lines += ["for number, args in enumerate(calls(), 1):", _indented(f"{step}\n{last}")]
+            last = f"if number == {symptom.call}:\n    {keep.format(seen)}"
+            step = self._one_call(symptom, last, keep)
+            lines += ["for number, args in enumerate(calls(), 1):", _indented(step)]
         else:
-            lines += ["args = inputs()", step, f"return {seen}"]
-        return "def observe(wrap):\n" + _indented("\n".join(lines).strip("\n"))
+            lines += ["args = inputs()", self._one_call(symptom, keep.format(seen), keep)]
+        return "\n".join(lines).strip("\n")
 
     @property
     def _takes_gradients(self) -> bool:
         return bool(self._backend) and compares(self.sample.source, "gradients")
 
-    def _one_call(self, symptom: Symptom) -> str:
-        """The lines that turn `args` into `output`."""
+    def _one_call(self, symptom: Symptom, ending: str, keep: str) -> str:
+        """The lines that turn `args` into `output`, and then the `ending`."""
         step = _WITH_GRADIENTS if self._takes_gradients else "output = run(*args)"
         if not _returns_sequences(self.sample.source):
             step = f"{_ANY_ARGUMENTS}\n{step.replace('run(*args)', 'run(*args, **kwargs)')}"
         if symptom.kind == "raising" or self.sample.route == META:
-            step = f'try:\n{_indented(step)}\nexcept Exception:\n    return "raises"'
+            raised = _indented(keep.format('"raises"'))
+            step = (
+                f"try:\n{_indented(step)}\nexcept Exception:\n{raised}\nelse:\n{_indented(ending)}"
+            )
+        else:
+            step = f"{step}\n{ending}"
         if "previous" in self._what_to_look_at(symptom):
             step = f"previous = output\n{step}"
         if self.seed is not None:
@@ -185,7 +208,8 @@ class Script:
         where = symptom.where
         if self.sample.route == META:
             return "[(x.shape, x.dtype) for x in (output, *args) if torch.is_tensor(x)]"
-        if not self._backend and symptom.kind != "raising":
+        is_onnx = self._route and self._route.dynamo is not None
+        if is_onnx and symptom.kind != "raising":  # a model has nothing but its outputs
             return "output"
         other = (symptom.other or "").replace("the previous call's output", "previous")
         is_shared = f"{where}.untyped_storage().data_ptr() == {other}.untyped_storage().data_ptr()"
@@ -210,7 +234,7 @@ class Script:
         )
 
 
-def imports_for(code: str) -> str:
+def _imports_for(code: str) -> str:
     """What the code around a case needs."""
     used = [name for name in ("copy", "runpy", "tempfile") if f" {name}." in code]
     return ("".join(f"import {name}\n" for name in used) + "\nimport torch").lstrip()
@@ -218,7 +242,7 @@ def imports_for(code: str) -> str:
 
 def _program(case: str, helpers: list[str], main: list[str]) -> str:
     parts = [*helpers, 'if __name__ == "__main__":\n' + _indented("\n".join(main))]
-    imports = imports_for("".join(parts))
+    imports = _imports_for("".join(parts))
     case, count = re.subn(r"(?m)^import torch$", imports, case.rstrip(), count=1)
     if not count:
         case = f"{imports}\n\n\n{case}".rstrip()
@@ -229,7 +253,7 @@ def _indented(text: str) -> str:
     return textwrap.indent(text, "    ")
 
 
-def _has_state(source: str) -> bool:
+def has_state(source: str) -> bool:
     """Whether one run could leave something, besides `fn` itself, that the next would see."""
     for node in ast.parse(source).body:
         if isinstance(node, ast.Assign | ast.AnnAssign):

@@ -4,7 +4,7 @@ import ast
 import contextlib
 import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableMapping, MutableSequence, MutableSet
 from typing import Any
 
 import torch
@@ -119,8 +119,8 @@ def surroundings(case: Annotated) -> Iterator[Variant]:
             first = node.body[0]
             for name in (each.arg for each in node.args.args if each.arg != "self"):
                 for change, made in (("computed", f"{name} * 1"), ("a view", f"{name}[...]")):
-                    text = f"{name} = {made}\n{' ' * first.col_offset}{case.text(first)}"
-                    yield Variant(change, f"{name} is {change}", case.edited({first: text}))
+                    source = _before(case, first, f"{name} = {made}")
+                    yield Variant(change, f"{name} is {change}", source)
 
 
 def other_modes(case: Annotated) -> Iterator[Variant]:
@@ -160,6 +160,35 @@ def python(case: Annotated) -> Iterator[Variant]:
             yield Variant(f"{kind} {text}", f"`{text}` for each {kind.__name__}", source)
 
 
+def methods(case: Annotated) -> Iterator[Variant]:
+    """For a fault in Dynamo: each container also has one of its methods called, once it is made."""
+    named = [x for x in case.code if isinstance(x, ast.Name) and x in case.values]
+    values = {each.id: case.values[each] for each in reversed(named)}
+    tensors = [name for name, value in values.items() if isinstance(value, torch.Tensor)]
+    keys = [case.text(x) for x in case.code if isinstance(getattr(x, "value", None), str)]
+    item = tensors[0] if tensors else "3"
+    for name, value in values.items():
+        if not isinstance(value, MutableSequence | MutableSet | MutableMapping):
+            continue
+        choices = ["", item, f"[{item}]", f"0, {item}"]
+        if isinstance(value, MutableMapping):  # the docstring is a constant too, so take the last
+            key = keys[-1] if keys else "0"
+            choices = ["", f"{key}, 3", key, f"{{{key}: 3}}"]
+        first = _first_statement_that_reads(case, name)
+        for method in (each for each in dir(value) if not each.startswith("_")):
+            for given in choices if first else ():
+                call = f"{name}.{method}({given})"
+                yield Variant(f"{name}.{method}", f"`{call}` first", _before(case, first, call))
+
+
+def with_number(case: Annotated, number: float) -> Iterator[Variant]:
+    """This number in place of each one in the code."""
+    for node in case.code:
+        if isinstance(node, ast.Constant) and type(node.value) in (int, float):
+            change = f"{number} for {node.value!r}"
+            yield Variant(change, change, case.edited({node: str(number)}))
+
+
 def siblings(case: Annotated) -> Iterator[Variant]:
     """Another operator or method in the same place. It may well have faults of its own."""
     for node in case.code:
@@ -176,6 +205,20 @@ def siblings(case: Annotated) -> Iterator[Variant]:
                 if not other.startswith("_") and (not is_wide or other.startswith(name[:4])):
                     source = case.edited({call.func: f"{case.operand(call.func.value)}.{other}"})
                     yield Variant(name if is_wide else other, f"{other} for {name}", source)
+
+
+def _before(case: Annotated, statement: Any, line: str) -> str:
+    """The source with one more line before a statement."""
+    return case.edited({statement: f"{line}\n{' ' * statement.col_offset}{case.text(statement)}"})
+
+
+def _first_statement_that_reads(case: Annotated, name: str) -> ast.stmt | None:
+    for function in (each for each in case.code if isinstance(each, ast.FunctionDef)):
+        for statement in function.body:
+            names = (each for each in ast.walk(statement) if isinstance(each, ast.Name))
+            if any(each.id == name and isinstance(each.ctx, ast.Load) for each in names):
+                return statement
+    return None
 
 
 def _calls(case: Annotated) -> list[ast.Call]:

@@ -1,14 +1,23 @@
 """Vary a case's tensors: their dtypes, shapes, layouts and values."""
 
 import ast
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
 
 from kitlib.programs.variants.annotated import Annotated
-from kitlib.programs.variants.tensor_changes import DTYPES, LAYOUTS, SHAPES, dtype_name, in_layout
+from kitlib.programs.variants.tensor_changes import (
+    DTYPES,
+    LAYOUTS,
+    RANKS,
+    SIZES,
+    dtype_name,
+    equal_axes,
+    in_layout,
+)
 
 _ORDINARY = {
     "float": "[1.0, 0.1, -3.0, 0.3, 6.0, -0.2, 2.5, -0.5]",
@@ -27,14 +36,14 @@ class Variant(NamedTuple):
     source: str
 
 
-def dtypes(case: Annotated) -> Iterator[Variant]:
+def dtypes(case: Annotated, names: Sequence[str] = DTYPES) -> Iterator[Variant]:
     groups = _by_dtype(case)
     for old, nodes in list(groups.items())[:1]:
-        for new in (each for each in DTYPES if each != old):
+        for new in (each for each in names if each != old):
             yield Variant(new, f"{new} for {old}", _cast(case, nodes, new))
     for node in case.code:
         if isinstance(node, ast.Attribute) and isinstance(case.values.get(node), torch.dtype):
-            for new in DTYPES:
+            for new in names:
                 source = case.edited({node: f"torch.{new}"})
                 yield Variant(f"named {new}", f"torch.{new} for {case.text(node)}", source)
 
@@ -47,21 +56,43 @@ def mixed_dtypes(case: Annotated) -> Iterator[Variant]:
             yield Variant(str(number), f"tensor {number} as {new}", _cast(case, [node], new))
 
 
-def shapes(case: Annotated) -> Iterator[Variant]:
-    for change, ending in (SHAPES | LAYOUTS).items():
-        for whose, nodes in _targets(case):
-            if change in LAYOUTS:
-                nodes = [x for x in nodes if in_layout(case.values[x], change) is not None]
-            source = case.edited({node: case.operand(node) + ending for node in nodes})
-            yield Variant(change, f"{whose} with {change}", source)
-    sizes: dict[int, list[ast.AST]] = {}
+def ranks(case: Annotated) -> Iterator[Variant]:
+    yield from _ending_in(case, RANKS)
+    if len(case.inputs) > 1:
+        for number, wide in enumerate(case.inputs, 1):
+            texts = {node: f"{case.operand(node)}[..., None]" for node in case.inputs}
+            texts[wide] += ".repeat_interleave(2, -1)"
+            change = f"input {number} with one more dim, along which the others broadcast"
+            yield Variant(f"broadcast to {number}", change, case.edited(texts))
+
+
+def sizes(case: Annotated) -> Iterator[Variant]:
+    yield from _ending_in(case, SIZES)
+    for size, axes in _groups_of_axes(case):
+        for length in (1, size + 1):
+            if length != size:
+                yield _resized(case, axes, length)._replace(family=f"{size} to {length}")
+    constants: dict[int, list[ast.AST]] = {}
     for node in (each for origin in case.inputs for each in ast.walk(origin)):
         if isinstance(node, ast.Constant) and type(node.value) is int and node.value > 1:
-            sizes.setdefault(node.value, []).append(node)
-    for size, constants in sizes.items():
-        for new in (size + 1, 2 * size):
-            source = case.edited(dict.fromkeys(constants, str(new)))
-            yield Variant("sizes", f"{new} for each {size} in the inputs", source)
+            constants.setdefault(node.value, []).append(node)
+    for old, nodes in constants.items():
+        for new in (old + 1, 2 * old):
+            source = case.edited(dict.fromkeys(nodes, str(new)))
+            yield Variant("constants", f"{new} for each {old} in the inputs", source)
+
+
+def of_length(case: Annotated, length: int) -> Iterator[Variant]:
+    """Each group of axes, made this long."""
+    return (_resized(case, axes, length) for _, axes in _groups_of_axes(case))
+
+
+def layouts(case: Annotated) -> Iterator[Variant]:
+    for layout, ending in LAYOUTS.items():
+        for whose, nodes in _targets(case):
+            moved = [node for node in nodes if in_layout(case.values[node], layout) is not None]
+            source = case.edited({node: case.operand(node) + ending for node in moved})
+            yield Variant(layout, f"{whose} with {layout}", source)
 
 
 def numbers(case: Annotated) -> Iterator[Variant]:
@@ -90,6 +121,37 @@ def values(case: Annotated) -> Iterator[Variant]:
 
 def edges(case: Annotated) -> Iterator[Variant]:
     return _filled(case, "edge values", _EDGES)
+
+
+def _ending_in(case: Annotated, endings: Mapping[str, str]) -> Iterator[Variant]:
+    for change, ending in endings.items():
+        for whose, nodes in _targets(case):
+            source = case.edited({node: case.operand(node) + ending for node in nodes})
+            yield Variant(change, f"{whose} with {change}", source)
+
+
+def _groups_of_axes(case: Annotated) -> Iterator[tuple[int, list[tuple[int, int]]]]:
+    """A size, and axes that have it: all of them, some, and each alone. Inputs count from 1."""
+    shapes = {number: case.values[node].shape for number, node in enumerate(case.inputs, 1)}
+    for size, groups in equal_axes(shapes):
+        alone = [[axis] for axis in groups[0] if [axis] not in groups]
+        if size:
+            yield from ((size, axes) for axes in groups + alone)
+
+
+def _resized(case: Annotated, axes: list[tuple[int, int]], length: int) -> Variant:
+    texts: dict[ast.expr, str] = {}
+    for number, dim in axes:
+        node = case.inputs[number - 1]
+        size, text = case.values[node].shape[dim], texts.get(node, case.operand(node))
+        repeats = math.ceil(length / size)
+        if repeats > 1:
+            text += f".repeat_interleave({repeats}, {dim})"
+        if repeats * size != length:
+            text += f".narrow({dim}, 0, {length}).contiguous()"
+        texts[node] = text
+    which = " and ".join(f"dim {dim} of input {number}" for number, dim in axes)
+    return Variant(which, f"a size of {length} for {which}", case.edited(texts))
 
 
 def _filled(case: Annotated, change: str, lists: dict[str, str]) -> Iterator[Variant]:

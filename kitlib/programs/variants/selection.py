@@ -1,7 +1,6 @@
 """Choose the variants of a case that a review runs: a few of every kind that eager accepts."""
 
 import itertools
-import random
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import TypeVar
@@ -14,43 +13,52 @@ from kitlib.programs.variants.data_variants import Variant
 T = TypeVar("T")
 KINDS: dict[str, Callable[[Annotated], Iterator[Variant]]] = {
     "dtype": data_variants.dtypes,
-    "shape": data_variants.shapes,
+    "rank": data_variants.ranks,
+    "size": data_variants.sizes,
     "argument": code_variants.arguments,
     "form": code_variants.forms,
     "python": code_variants.python,
+    "method": code_variants.methods,
     "value": data_variants.values,
     "edge": data_variants.edges,
+    "layout": data_variants.layouts,
     "number": data_variants.numbers,
     "surrounding": code_variants.surroundings,
     "mode": code_variants.other_modes,
     "mixed dtype": data_variants.mixed_dtypes,
     "sibling": code_variants.siblings,
 }
+_SHARES_THE_TURN_OF = {"layout": "size"}
 # A change of dtype can lose the values that fail, so these also get new values of their own.
 _REFILLED = ("float32 ", "float64 ", "int64 ", "int8 ")
-_MOST_PAIRS_TRIED = 400
+
+
+def annotated(sample: Sample) -> Annotated:
+    return Annotated(sample.source, f"{sample.folder}/<annotated>")
+
+
+def varied(sample: Sample, kind: str, variant: Variant) -> Sample:
+    changes, kinds = (*sample.changes, variant.change), (*sample.kinds, kind)
+    return replace(sample, source=variant.source, changes=changes, kinds=kinds)
 
 
 def one_step(sample: Sample, kinds: Iterable[str] = KINDS) -> list[list[Sample]]:
     """The variants in their families, with the families of the kinds taking turns."""
-    case = Annotated(sample.source, f"{sample.folder}/<annotated>")
-    by_kind = []
+    case, by_kind = annotated(sample), []
     for kind in kinds:
-        if kind == "python" and sample.route != LADDER[0]:
+        if kind in ("python", "method") and sample.route != LADDER[0]:
             continue
         if kind == "mode" and sample.route not in LADDER:
             continue
         families: dict[str, list[Sample]] = {}
-        for family, change, source in KINDS[kind](case):
-            changes, all_kinds = (*sample.changes, change), (*sample.kinds, kind)
-            varied = replace(sample, source=source, changes=changes, kinds=all_kinds)
-            families.setdefault(family, []).append(varied)
+        for variant in KINDS[kind](case):
+            families.setdefault(variant.family, []).append(varied(sample, kind, variant))
         by_kind.append(families.values())
     return list(in_turns(by_kind))
 
 
 def chosen(seed: Sample, accepts: Callable[[Sample], bool], most: int) -> list[Sample]:
-    """Every family gets a turn before any gets a second, and pairs of changes share those."""
+    """The kinds take turns, and every family gets one before any gets a second."""
     families = one_step(seed)
     recast = [x for x, *_ in families if x.kinds[-1] == "dtype"]
     recast = [x for x in recast if x.changes[-1].startswith(_REFILLED)]
@@ -59,20 +67,16 @@ def chosen(seed: Sample, accepts: Callable[[Sample], bool], most: int) -> list[S
         for each in recast
         for kind in ("value", "edge")
     ]
-    offers = [filter(accepts, family) for family in in_turns([families, refilled])]
-    found = list(itertools.islice(itertools.chain(*(itertools.islice(x, 1) for x in offers)), most))
-    more = in_turns([in_turns(offers), filter(accepts, _pairs(list(found)))])
-    return found + list(itertools.islice(more, most - len(found)))
-
-
-def _pairs(firsts: list[Sample]) -> Iterator[Sample]:
-    chooser = random.Random(0)
-    firsts = [each for each in firsts if len(each.kinds) == 1 and each.kinds != ("sibling",)]
-    for _ in range(_MOST_PAIRS_TRIED if firsts else 0):
-        first = chooser.choice(firsts)
-        kind = chooser.choice([each for each in KINDS if each not in (*first.kinds, "sibling")])
-        if families := one_step(first, [kind]):
-            yield chooser.choice(chooser.choice(families))
+    by_kind: dict[str, list[Iterator[Sample]]] = {}
+    for family in filter(None, [*families, *refilled]):
+        kinds = " ".join(_SHARES_THE_TURN_OF.get(each, each) for each in family[0].kinds)
+        by_kind.setdefault(kinds, []).append(filter(accepts, family))
+    firsts = in_turns(
+        (first for offer in offers for first in itertools.islice(offer, 1))
+        for offers in by_kind.values()
+    )
+    others = in_turns(in_turns(by_kind.values()))
+    return list(itertools.islice(itertools.chain(firsts, others), most))
 
 
 def in_turns(groups: Iterable[Iterable[T]]) -> Iterator[T]:

@@ -14,14 +14,16 @@ Key = TypeVar("Key")
 DTYPES = ("float32", "float64", "int64", "float16", "uint8", "bool", "int8", "bfloat16", "int32")
 PAST_A_VECTOR = 17  # elements, which give a vectorised loop both a body and a tail
 # Each keeps the values, and with them a failure that needs those very values.
-SHAPES = {
+RANKS = {
     "one more dim in front": "[None]",
     "one more dim behind": "[..., None].repeat_interleave(2, -1)",
     "no dims": ".flatten()[-1]",
-    "a first dim of 1": "[-1:]",
-    "a last dim past a vector's width": f".repeat_interleave({PAST_A_VECTOR}, -1)",
     "one dim less": "[..., -1]",
     "one dim": ".flatten()",
+}
+SIZES = {
+    "a first dim of 1": "[-1:]",
+    "a last dim past a vector's width": f".repeat_interleave({PAST_A_VECTOR}, -1)",
     "a longer first dim": ".repeat_interleave(3, 0)",
     "a last dim of 1": "[..., -1:]",
     "no elements": "[..., :0]",

@@ -5,6 +5,14 @@ A job is a generator, and `runners` calls it by its name here.
 
 from kitlib.review.jobs.examination import examine, suspects
 from kitlib.review.jobs.opinfo_samples import from_opinfo
-from kitlib.review.jobs.variation import vary, vary_again
+from kitlib.review.jobs.variation import vary, vary_again, vary_members, vary_towards
 
-__all__ = ["examine", "from_opinfo", "suspects", "vary", "vary_again"]
+__all__ = [
+    "examine",
+    "from_opinfo",
+    "suspects",
+    "vary",
+    "vary_again",
+    "vary_members",
+    "vary_towards",
+]

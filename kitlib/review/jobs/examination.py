@@ -4,6 +4,7 @@ import contextlib
 import tempfile
 import traceback
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from kitlib.compare.differences import measured
@@ -13,7 +14,7 @@ from kitlib.compare.quiet import quietly
 from kitlib.compare.reference import Reference
 from kitlib.compare.routes import ROUTES, Exported
 from kitlib.diagnose.explain.explanation import explained
-from kitlib.diagnose.source.coverage import covering, covering_lines
+from kitlib.diagnose.source.coverage import covering
 from kitlib.errors import NO_COMPILER, KitError, Unavailable
 from kitlib.internals import costs
 from kitlib.internals.caches import fresh_compile
@@ -23,31 +24,31 @@ from kitlib.programs.calls import each_call
 from kitlib.programs.compilers import compiler
 from kitlib.programs.exports import export
 from kitlib.programs.files.samples import LADDER, META, Sample, Symptom
-from kitlib.review.jobs import meta_device
+from kitlib.review.jobs import meta_device, probes
 from kitlib.review.jobs.eager import contents, loaded
-from kitlib.review.seen import Line, Seen
+from kitlib.review.seen import Look, Seen, Watch
 
 _BATCH = 16  # programs whose C++ is built together. With more, a failure would be found late.
 _MOST_BUILDS = 3  # for a program of many graphs; it then builds the rest itself
 _MOST_ELEMENTS = 4096  # that are noted as wrong, of each tensor
 
 
-def examine(samples: list[Sample], watched: set[Line], mapped: bool) -> Iterator[Any]:
+def examine(samples: list[Sample], watch: Watch, look: Look) -> Iterator[Any]:
     """Yields a sample's position as it begins, None before a build, and (position, Seen)."""
-    batch = costs.Batch() if any(each.route == "inductor" for each in samples) else None
+    builds_cpp = look == Look.VERDICT and any(each.route == "inductor" for each in samples)
+    batch = costs.Batch() if builds_cpp else None
     with quietly():
+        probes.install(watch)
         for start in range(0, len(samples), _BATCH):
             waiting = list(range(len(samples))[start : start + _BATCH])
             for builds in range(_MOST_BUILDS + 1):
-                gathers = batch and builds < _MOST_BUILDS and not mapped
                 for at in list(waiting):
                     yield at
-                    with (
-                        contextlib.suppress(costs.NotBuilt),
-                        batch.gathering() if batch and gathers else contextlib.nullcontext(),
-                    ):
-                        seen = _mapped(samples[at]) if mapped else _seen(samples[at], watched)
-                        watched -= seen.reached
+                    # A program whose kernel is not built yet waits for the next build.
+                    with contextlib.suppress(costs.NotBuilt), contextlib.ExitStack() as stack:
+                        if batch and builds < _MOST_BUILDS:
+                            stack.enter_context(batch.gathering())
+                        seen = _seen(samples[at], look)
                         waiting.remove(at)
                         yield at, seen
                 if batch and waiting:
@@ -55,21 +56,32 @@ def examine(samples: list[Sample], watched: set[Line], mapped: bool) -> Iterator
                     batch.build()
 
 
-def _seen(sample: Sample, watched: set[Line]) -> Seen:
+def _seen(sample: Sample, look: Look) -> Seen:
     try:
         reference = Reference(loaded(sample))
     except KitError as error:
         return Seen(skipped=str(error))
-    files = {file for file, _ in watched}
-    counting: Any = costs.counting() if sample.route in LADDER else contextlib.nullcontext({})
-    covering: Any = covering_lines(files) if watched else contextlib.nullcontext(set())
-    with counting as counts, covering as lines:
-        finding = _judged(reference, sample.route)
+    if look == Look.MAP:
+        with covering(exporting=isinstance(ROUTES.get(sample.route), Exported)) as coverage:
+            _run_without_building(reference, sample.route)
+        return Seen(functions=frozenset(each.key for each in coverage.functions))
+    with probes.listening() as heard:
+        if look == Look.SURVEY:
+            _run_without_building(reference, sample.route)
+        seen = Seen() if look == Look.SURVEY else _verdict(reference, sample.route)
+    return replace(seen, **heard)
+
+
+def _verdict(reference: Reference, route: str) -> Seen:
+    counting: Any = costs.counting() if route in LADDER else contextlib.nullcontext({})
+    with counting as counts:
+        finding = _judged(reference, route)
     if finding.reason == NO_COMPILER:
         raise Unavailable(NO_COMPILER)
+    calls = reference.eager.calls
     eager = [
         (bool(each.raised), each.aliases, [contents(x) for x in measured(each).values()])
-        for each in reference.eager.calls
+        for each in calls
     ]
     names = operators_run(reference.call, lambda function, *_: str(function).split(".")[1:2])
     return Seen(
@@ -84,28 +96,22 @@ def _seen(sample: Sample, watched: set[Line]) -> Seen:
         ),
         costs=counts,
         operators=frozenset(each.strip("_") for name in names for each in name),
-        reached=frozenset(lines & watched),
-        traceback=_traceback(reference, sample.route) if finding.verdict == "error" else "",
+        calls=len(calls),
+        eager_raises=next((each.raised.partition(":")[0] for each in calls if each.raised), None),
+        has_effects=any(each.after or each.state or each.drew for each in calls),
+        traceback=_traceback(reference, route) if finding.verdict == "error" else "",
     )
 
 
-def _mapped(sample: Sample) -> Seen:
-    """Which functions run does not depend on what the kernels compute, so none is built."""
-    is_exported = isinstance(ROUTES.get(sample.route), Exported)
-    try:
-        reference = Reference(loaded(sample))
-    except KitError as error:
-        return Seen(skipped=str(error))
-    with (
-        hooks.without_building() if sample.route == "inductor" else contextlib.nullcontext(),
-        covering(exporting=is_exported) as coverage,
-        contextlib.suppress(Unavailable),
-    ):
-        if sample.route == META:
+def _run_without_building(reference: Reference, route: str) -> None:
+    """Which of the compiler's code runs does not depend on what its kernels compute."""
+    with contextlib.suppress(Unavailable), contextlib.ExitStack() as stack:
+        if route == "inductor":
+            stack.enter_context(hooks.without_building())
+        if route == META:
             _judged(reference, META)
         else:
-            ROUTES[sample.route].run(reference)
-    return Seen(functions=frozenset(each.key for each in coverage.functions))
+            ROUTES[route].run(reference)
 
 
 def _judged(reference: Reference, route: str) -> Finding:
@@ -120,6 +126,8 @@ def _traceback(reference: Reference, name: str) -> str:
     try:
         if route is None:
             raise meta_device.run_on(call, META)[0] or KitError()
+        if isinstance(route, Exported) and not route.onnx:
+            return ""  # its message has to do
         if isinstance(route, Exported):
             with tempfile.TemporaryDirectory(prefix="kitlib-") as folder:
                 export(call, reference.eager, f"{folder}/model.onnx", dynamo=route.dynamo)

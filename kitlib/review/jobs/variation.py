@@ -1,9 +1,13 @@
-"""Make variants of a sample, and keep those that eager accepts."""
+"""Make variants of a sample, and keep those that eager accepts.
+
+Each job yields the source of a variant before eager tries it, and at last the list of those kept.
+If eager crashes on one, the job is run again with that source among the `fatal`.
+"""
 
 import contextlib
-from collections.abc import Collection, Iterator
+import itertools
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
-from typing import Any
 
 from kitlib import process
 from kitlib.compare.quiet import quietly
@@ -13,53 +17,74 @@ from kitlib.errors import KitError
 from kitlib.process.timer import time_limit
 from kitlib.programs.files.case_text import without_main
 from kitlib.programs.files.samples import LADDER, META, Sample, gist
-from kitlib.programs.variants import selection
+from kitlib.programs.variants import guided, selection
 from kitlib.review.jobs.eager import in_eager, loaded
 
 _MOST_OPERATORS = 12  # a longer case is shrunk before it is varied
 _SHRINKING_SECONDS = 90
 
 
-def vary(seed: Sample, most: int, fatal: Collection[str]) -> Iterator[Any]:
-    """Yields the source of each variant before eager tries it, and at last the list of them."""
+def vary(seed: Sample, most: int, fatal: Collection[str]) -> Iterator[list[Sample]]:
+    """A few of every kind."""
     with quietly():
         seed = _shrunk(seed)
-        raised, work = in_eager(seed)
-        tried, known = {seed.source, *fatal}, {work}
-        # Past Dynamo, two programs that run the same operators on the same tensors are one.
-        spelling_counts = seed.route in (LADDER[0], META)
-
-        def accepts(sample: Sample) -> bool:
-            if sample.source in tried:
-                return False
-            tried.add(sample.source)
-            process.send(sample.source)
-            try:
-                with time_limit():
-                    error, work = in_eager(sample)
-            except (KitError, SyntaxError):
-                return False
-            is_new = spelling_counts or work not in known or "mode" in sample.kinds
-            known.add(work)
-            return is_new and (not error or gist(error) == gist(raised or ""))
-
-        found = selection.chosen(replace(seed, changes=()), accepts, most)
+        found = selection.chosen(replace(seed, changes=()), _Sieve(seed, fatal), most)
     was_shrunk = bool(seed.changes)
     yield [seed, *found] if was_shrunk else found
 
 
-def vary_again(sample: Sample, changes: list[str]) -> Iterator[list[Sample]]:
-    """The sample with each of these changes made to it too, where eager allows that."""
+def vary_towards(
+    seed: Sample, condition: str, most: int, fatal: Collection[str]
+) -> Iterator[list[Sample]]:
+    """Those that may make a condition come out the other way."""
+    with quietly():
+        yield _Sieve(seed, fatal).first(most, guided.towards(seed, condition))
+
+
+def vary_members(
+    seed: Sample, sets: list[tuple[str, ...]], most: int, fatal: Collection[str]
+) -> Iterator[list[Sample]]:
+    """Those that use another member of a set that the changed code serves."""
+    with quietly():
+        yield _Sieve(seed, fatal).first(most, guided.with_other_members(seed, sets))
+
+
+def vary_again(seed: Sample, changes: list[str], fatal: Collection[str]) -> Iterator[list[Sample]]:
+    """The seed with each of these changes made to it too."""
     found: dict[str, Sample] = {}
     with quietly():
-        for each in (
-            x for family in selection.one_step(sample, ["argument", "dtype"]) for x in family
-        ):
-            if each.changes[-1] in changes and each.changes[-1] not in found:
-                with contextlib.suppress(KitError, SyntaxError), time_limit():
-                    if not in_eager(each)[0]:
-                        found[each.changes[-1]] = each
+        accepts = _Sieve(seed, fatal)
+        for each in itertools.chain(*selection.one_step(seed, ["argument", "dtype"])):
+            if each.changes[-1] in changes and each.changes[-1] not in found and accepts(each):
+                found[each.changes[-1]] = each
     yield list(found.values())
+
+
+class _Sieve:
+    """Accepts a variant that is new, and that eager runs, or refuses just as it does the seed."""
+
+    def __init__(self, seed: Sample, fatal: Collection[str]) -> None:
+        self._refusal, work = in_eager(seed)
+        self._sources, self._work = {seed.source, *fatal}, {work}
+        # Past Dynamo, two programs that run the same operators on the same tensors are one.
+        self._spelling_counts = seed.route in (LADDER[0], META)
+
+    def __call__(self, sample: Sample) -> bool:
+        if sample.source in self._sources:
+            return False
+        self._sources.add(sample.source)
+        process.send(sample.source)
+        try:
+            with time_limit():
+                error, work = in_eager(sample)
+        except (KitError, SyntaxError):
+            return False
+        is_new = self._spelling_counts or work not in self._work or sample.kinds[-1] == "mode"
+        self._work.add(work)
+        return is_new and (not error or gist(error) == gist(self._refusal or ""))
+
+    def first(self, most: int, samples: Iterable[Sample]) -> list[Sample]:
+        return list(itertools.islice(filter(self, samples), most))
 
 
 def _shrunk(seed: Sample) -> Sample:

@@ -1,11 +1,34 @@
-"""A learner's attempt at a bug: whose patch was judged, and what became of its diff."""
+"""A learner's attempt at a bug: their own programs, whose patch it is, and its saved diff."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from kitlib.patch import WorkingCopy
+from kitlib.errors import KitError
+from kitlib.patch import WorkingCopy, installed
 from kitlib.paths import write_whole
+from kitlib.programs.files.case_text import read, without_main
+from kitlib.programs.files.samples import OWN, Sample
+from kitlib.review.reported_bug import ReportedBug, reproduce
+from kitlib.review.runners import Installed
 from kitlib.review.verdict import Review
+
+Files = str | Path | Sequence[str | Path]
+
+
+def own_programs(files: Files, bug: ReportedBug) -> tuple[Sample, ...]:
+    """Each on the bug's route, and in a mode in which it fails, if there is one."""
+    route, found = bug.sample.route, []
+    for path in map(Path, [files] if isinstance(files, str | Path) else files):
+        source = without_main(read(path.expanduser()))
+        sample = Sample(source, route, folder=str(path.expanduser().resolve().parent))
+        try:
+            (own,) = reproduce(Installed(installed.find(), route), [sample])
+        except KitError as error:
+            raise KitError(f"{path}: {error}") from error
+        changes = (f"your program {path.name}", *own.sample.changes)
+        found.append(replace(own.sample, changes=changes, kinds=(OWN,)))
+    return tuple(found)
 
 
 def introduced(review: Review, copy: WorkingCopy, whose: str, news: str | None) -> Review:

@@ -11,12 +11,15 @@ from kitlib.internals.source.functions import routes_through
 from kitlib.patch import Edit, WorkingCopy, installed
 from kitlib.programs.files.samples import META, Sample
 from kitlib.programs.files.scripts import Script
-from kitlib.review import hand_over
+from kitlib.review.checkout import diff_that_adds, require_checkout
+from kitlib.review.hand_over import HandOver
+from kitlib.review.news import News
 from kitlib.review.reported_bug import ReportedBug, reproduce
 from kitlib.review.request import Request
 from kitlib.review.runners import STEP_SECONDS, Examiner, Installed
 from kitlib.review.verdict import Review
-from kitlib.workshop.challenges import attempts, model_patches, shipped
+from kitlib.workshop.challenges import attempts, model_patches, outlook, shipped
+from kitlib.workshop.challenges.attempts import Files
 from kitlib.workshop.challenges.complaint import Complaint, Text
 from kitlib.workshop.challenges.hints import hints_for
 
@@ -128,14 +131,20 @@ class LiveBug:
             raise KitError(why) from error
 
     def check(
-        self, copy: Copy, *, timeout: float = STEP_SECONDS, save_diff: str | Path | None = None
+        self,
+        copy: Copy,
+        *,
+        also: Files = (),
+        timeout: float = STEP_SECONDS,
+        save_diff: str | Path | None = None,
     ) -> Review:
         """Whether the bug is fixed in this copy. `timeout` is the seconds for each program.
 
-        A pass writes the diff to `save_diff`. The verdict says what that file now holds.
+        `also` are files with programs of your own, which the patch must get right too. A pass
+        writes the diff to `save_diff`. The verdict says what that file now holds.
         """
         copy = _opened(copy)
-        review, diff = self._review(copy, timeout, trusts_earlier_runs=False)
+        review, diff = self._review(copy, also, timeout, trusts_earlier_runs=False)
         if save_diff:
             return attempts.with_diff_saved(review, copy, diff, Path(save_diff))
         return review
@@ -145,6 +154,7 @@ class LiveBug:
         copy: Copy,
         folder: str | Path | None = None,
         *,
+        also: Files = (),
         new_files: bool = False,
         timeout: float = STEP_SECONDS,
     ) -> Review:
@@ -157,19 +167,51 @@ class LiveBug:
                 "Take a stray one out with `kitlib patch undo`, which keeps it. If they all belong "
                 "to the patch, add --new-files (in Python, new_files=True)."
             )
-        review, _ = self._review(copy, timeout, trusts_earlier_runs=True)
+        passed = self._for_handing_over(copy, also, timeout)
+        if not passed.review.fixed:
+            return passed.review.noting("Nothing was handed over.")
+        advice = _NOT_TO_SEND if self.model_patch else outlook.news_without_a_download(passed.bug)
+        warnings = passed.write(target, [advice])
+        done = f"The diff, a test and a draft of the pull request are in {target}. Read its README."
+        return passed.review.noting(*warnings, advice, done)
+
+    def news(
+        self,
+        copy: Copy | None = None,
+        *,
+        download: bool = False,
+        index_url: str | None = None,
+        python: str | Path | None = None,
+        answer: bool = False,
+    ) -> News:
+        """Is the bug still there in the newest torch that pip offers, or in that of `python`?
+
+        Nothing is downloaded unless `download` is true. If the bug has gone, the news shows how the
+        functions that `copy` edits have changed, and with `answer` the kit's suspects too.
+        """
+        opened = None if copy is None else _opened(copy)
+        bug = self.reproduction(opened.changed() if opened else None)
+        if not bug.symptom:
+            return News("fixed", _already_fixed())
+        other = outlook.newer_torch(download, index_url, python)
+        return other if isinstance(other, News) else outlook.news_from(other, bug, opened, answer)
+
+    def test_diff(self, copy: Copy, checkout: Path, *, also: Files = ()) -> str:
+        """Review the copy, and give the diff that adds its test to a checkout of PyTorch."""
+        require_checkout(checkout)
+        passed = self._for_handing_over(_opened(copy), also, STEP_SECONDS)
+        if not passed.review.fixed:
+            raise KitError(f"There is no test until the patch passes. {passed.review.reason}")
+        return diff_that_adds(passed.test().method, passed.suite.file, checkout)
+
+    def _for_handing_over(self, copy: WorkingCopy, also: Files, timeout: float) -> HandOver:
+        review, _ = self._review(copy, also, timeout, trusts_earlier_runs=True)
         if not review.alive:
             raise KitError(f"{_already_fixed()} So there is nothing to hand over.")
-        if not review.fixed:
-            return review.noting("Nothing was handed over.")
-        warning = _NOT_TO_SEND if self.model_patch else ""
-        bug = self.reproduction(copy.changed())
-        hand_over.write(target, copy, bug, review, upstream=self.upstream, warning=warning)
-        note = f"The diff, a test and a draft of the pull request are in {target}. Read its README."
-        return review.noting(note)
+        return HandOver(copy, self.reproduction(copy.changed()), review, self.title, self.upstream)
 
     def _review(
-        self, copy: WorkingCopy, timeout: float, trusts_earlier_runs: bool
+        self, copy: WorkingCopy, also: Files, timeout: float, trusts_earlier_runs: bool
     ) -> tuple[Review, str]:
         """The verdict, and the diff that it is about."""
         runner = copy.runner()
@@ -178,7 +220,7 @@ class LiveBug:
         Examiner(runner, self.samples(edited)[0].route, timeout).python.warm()
         diff, bug = copy.diff(*edited), self.reproduction(edited)
         if bug.symptom or self.model_patch:
-            request = Request(self.name, bug, self.out_of_scope)
+            request = Request(self.name, bug, self.out_of_scope, attempts.own_programs(also, bug))
             review = request.review(copy, runner, diff, timeout, trusts_earlier_runs)
         else:
             reason = f"It is right on the route {bug.sample.route}, so no patch can be judged."

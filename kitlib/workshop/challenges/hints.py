@@ -45,6 +45,8 @@ def is_in_the_copy(file: str) -> bool:
 def _where_to_look(route: str) -> str:
     if route == META:
         return "No compiler is involved. Ask `torch._C._dispatch_dump` which kernel runs."
+    if route == "export":
+        return "Print the exported program, and find the wrong node."
     if route not in catalog.LADDER:
         return "Print the exported model with `onnx.printer.to_text`, and find the wrong node."
     rung, below = catalog.LADDER[route], catalog.route_below(route)

@@ -5,6 +5,7 @@ import csv
 import difflib
 import functools
 import os
+import re
 import tomllib
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,9 @@ from pathlib import Path
 from kitlib import catalog, paths
 from kitlib.errors import KitError
 from kitlib.patch import Edit
-from kitlib.programs.files.case_text import read, without_main
+from kitlib.programs.files import sources
+from kitlib.programs.files.case_text import without_main
+from kitlib.programs.files.samples import META
 from kitlib.review.reported_bug import STAGES, require_route
 from kitlib.workshop.challenges.definition import LiveBug
 
@@ -24,12 +27,20 @@ def names() -> list[str]:
     return [*_entries(), *sorted(path.stem for path in _CASES.glob("*.py"))]
 
 
-def challenge(name: str | os.PathLike[str], route: str | None = None) -> LiveBug:
-    """A challenge such as "mask", a case that `kitlib patch list` shows, or a case file."""
+def challenge(
+    name: str | os.PathLike[str], route: str | None = None, *, unconfined: bool = False
+) -> LiveBug:
+    """A challenge such as "mask", a case that `kitlib patch list` shows, or a file.
+
+    The file is a case, a script or a Markdown report. A report is a stranger's code, which would
+    run with your own permissions from here on, so it needs `unconfined=True`.
+    """
+    if route is not None:
+        require_route(route)
     if isinstance(name, str) and name in names():
         found = _named(name)
-    elif os.fspath(name).endswith(".py") or Path(name).is_file():
-        found = _from_file(Path(name).expanduser())
+    elif Path(name).suffix in (".py", ".md") or Path(name).is_file():
+        found = _from_file(Path(name).expanduser(), route, unconfined)
     else:
         close = difflib.get_close_matches(os.fspath(name), names(), n=1)
         guess = "".join(f" Did you mean {each}?" for each in close)
@@ -37,10 +48,7 @@ def challenge(name: str | os.PathLike[str], route: str | None = None) -> LiveBug
             f"No challenge or case is called {name!r}.{guess} Choose from: "
             f"{', '.join(_entries())}; a case that `kitlib patch list` shows; or a case file."
         )
-    if route is None:
-        return found
-    require_route(route)
-    return replace(found, routes=(route,))
+    return found if route is None else replace(found, routes=(route,))
 
 
 def _entries() -> dict[str, catalog.Challenge]:
@@ -75,13 +83,32 @@ def _rows() -> list[dict[str, str]]:
     return [row for table in tables for row in csv.DictReader(table.splitlines())]
 
 
-def _from_file(path: Path) -> LiveBug:
-    source = read(path)
-    title = ast.get_docstring(ast.parse(source)) or path.name
+def _from_file(path: Path, route: str | None = None, unconfined: bool = False) -> LiveBug:
+    file = sources.read(path, unconfined=unconfined)
+    if file.is_report and not unconfined:
+        raise KitError(
+            f"{path} is a report, and so a stranger's code. `kitlib patch check` and `kitlib patch "
+            "review` run it in a sandbox. For anything else, read it first, and then add "
+            "--unconfined (in Python, unconfined=True)."
+        )
+    source, own_route = file.text, None
+    if not file.is_case:
+        from kitlib.diagnose.loader import as_case  # which imports torch, as a case need not
+
+        case = as_case(file, route=None if route == META else route)
+        source, own_route = case.source, case.route
+    title = ast.get_docstring(ast.parse(file.text)) or path.name
     return LiveBug(
         name=path.stem,
         title=" ".join(title.partition("\n\n")[0].split()).removesuffix("."),
         source=without_main(source),
-        routes=(),
-        folder=str(path.resolve().parent),
+        routes=(own_route,) if own_route in STAGES else (),
+        upstream=_issue_in(path.read_text("utf-8", "replace")),
+        folder=str(file.folder),
     )
+
+
+def _issue_in(text: str) -> str | None:
+    """The PyTorch issue that a case's text names, unless it names several."""
+    numbers = set(re.findall(r"(?:pytorch/pytorch(?:/issues/|#)|[Ii]ssue #?)(\d{4,7})\b", text))
+    return f"pytorch/pytorch#{numbers.pop()}" if len(numbers) == 1 else None

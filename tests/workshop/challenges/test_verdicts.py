@@ -119,6 +119,24 @@ def test_the_lines_that_no_program_reached_are_named(copy):
     result = verdict(copy, "onnx", *challenge("onnx").model_patch, never)
     number = (copy.folder / never.file).read_text().partition("never = 1")[0].count("\n") + 1
     assert result.fixed and result.unreached == (f"{never.file}, {number}",)
+    assert f"`self is None` was always False ({never.file}, line {number - 1})" in result.one_way
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("bug", [x for x in BUGS if "half" in x.patches], ids=lambda x: x.name)
+def test_half_a_fix_is_refused_with_a_program(copy, bug):
+    bug.patches["half"].apply(copy)
+    result = verdict(copy, bug.name)
+    assert result.failed == "relative" and result.program, result
+
+
+@long
+def test_a_program_of_the_learners_own_counts(copy, tmp_path):
+    bug = next(each for each in BUGS if each.name == "onnx_row_mask_scalar")
+    (own := tmp_path / "deeper.py").write_text(f"import torch\n{bug.patches['narrow'].shown_by}")
+    bug.patches["narrow"].apply(copy)
+    result = verdict(copy, bug.name, also=[own])
+    assert result.failed == "relative" and "(your program deeper.py)" in result.reason
 
 
 @long
@@ -146,6 +164,11 @@ def test_from_a_case_file_to_a_pull_request(copy, tmp_path):
     files = {path.name: path.read_text() for path in out.iterdir()}
     assert files[f"{bug.name}.diff"] == copy.diff()
     assert "FAILED" in files["before.txt"] and "\nOK" in files["after.txt"]
+    assert "def observe" not in files[f"test_{bug.name}.py"]
+    for kind in ("narrow", "breaking"):
+        copy.undo(patches.SYMBOLIC)
+        bug.patches[kind].apply(copy)
+        assert not copy.run([sys.executable, out / f"test_{bug.name}.py"]).ok, kind
     assert "test/onnx/" in files["README.md"] and "own words" in files["pull_request.md"]
     again = kitlib(*command)
     assert again.returncode == 2 and "exists already" in again.stderr
