@@ -6,6 +6,9 @@ from pathlib import Path
 import pytest
 
 from kitlib import patch, paths
+from kitlib.patch import installed
+from kitlib.programs.files.samples import Sample
+from kitlib.review.runners import Installed
 from kitlib.workshop import challenge
 from tests.command import kitlib
 
@@ -38,6 +41,13 @@ def test_a_right_program_is_ok(visible_gpu, tmp_path):
     (case := tmp_path / "case.py").write_text(ADDS_ONE)
     done = kitlib("check", case, "--route", "inductor")
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.long
+def test_a_review_finds_nothing_wrong_with_a_right_program(visible_gpu):
+    torch = Installed(installed.find(), "inductor")
+    (seen,) = torch.all([Sample(ADDS_ONE, "inductor")], afresh=True)
+    assert (seen.symptom, seen.skipped) == (None, None)
 
 
 @pytest.mark.slow
