@@ -205,11 +205,3 @@ def find(name: str) -> Bug:
         if name in (bug.name, bug.notebook, number, number.lstrip("0")):
             return bug
     raise KitError(f"No bug is called {name!r}. Choose from: {', '.join(b.name for b in BUGS)}.")
-
-
-def find_challenge(name: str) -> Challenge:
-    for challenge in CHALLENGES:
-        if name == challenge.name:
-            return challenge
-    names = ", ".join(challenge.name for challenge in CHALLENGES)
-    raise KitError(f"No challenge is called {name!r}. Choose from: {names}.")

@@ -29,7 +29,7 @@ def pytest_configure(config: pytest.Config) -> None:
 def _start(config: pytest.Config) -> None:
     from kitlib.diagnose.watch.exports import watching
     from kitlib.diagnose.watch.watcher import Watcher
-    from kitlib.internals.building import prepare_compiler
+    from kitlib.internals.compiler_setup import prepare_compiler
 
     prepare_compiler()
     watcher, held = Watcher(), contextlib.ExitStack()

@@ -1,3 +1,3 @@
-from kitlib.internals.building import prepare_compiler
+from kitlib.internals.compiler_setup import prepare_compiler
 
 prepare_compiler()  # for the tests of stock Inductor, in a checkout under a path with a space

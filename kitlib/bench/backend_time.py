@@ -12,7 +12,7 @@ from kitlib.bench.beside_stock import COMPILED, measure_beside_stock
 from kitlib.bench.models import MODELS
 from kitlib.bench.tables import Row
 from kitlib.errors import KitError
-from kitlib.internals.building import prepare_compiler
+from kitlib.internals.compiler_setup import prepare_compiler
 from kitlib.passes import recording
 from kitlib.paths import writable_cache
 

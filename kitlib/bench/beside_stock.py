@@ -14,7 +14,7 @@ from kitlib.bench.programs import PROGRAMS
 from kitlib.bench.timing import require_right, time_in_turns, using_threads
 from kitlib.compare import onnx_runtime
 from kitlib.errors import KitError, Unavailable
-from kitlib.internals.building import prepare_compiler
+from kitlib.internals.compiler_setup import prepare_compiler
 from kitlib.internals.exporters import without_graph_dumps
 from kitlib.passes import export_onnx
 

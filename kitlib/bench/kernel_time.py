@@ -16,7 +16,7 @@ from kitlib.bench.tables import Row
 from kitlib.bench.timing import require_right, time_in_turns, using_threads, without_huge_pages
 from kitlib.bench.workloads import SMALLEST, WORKLOADS, Workload
 from kitlib.errors import KitError
-from kitlib.internals.building import prepare_compiler
+from kitlib.internals.compiler_setup import prepare_compiler
 from kitlib.kernels.registry import require_known
 
 SIZES = (1024, 4_000_000, 40_000_000)

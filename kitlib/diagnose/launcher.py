@@ -19,7 +19,7 @@ from kitlib.compare.routes import Compiled
 from kitlib.compare.servers import python_for
 from kitlib.diagnose.explain.crashes import Load, explained_crash
 from kitlib.errors import KitError
-from kitlib.internals.building import prepare_compiler
+from kitlib.internals.compiler_setup import prepare_compiler
 from kitlib.process import Child, Limits, Python
 from kitlib.process.confinement import Sandbox
 from kitlib.programs.files import syntax

@@ -13,7 +13,7 @@ from unittest import mock
 
 import torch
 
-from kitlib.internals.building import prepare_compiler
+from kitlib.internals.compiler_setup import prepare_compiler
 
 
 @contextlib.contextmanager

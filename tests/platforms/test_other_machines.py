@@ -9,7 +9,7 @@ import pytest
 
 from kitlib import cli, process
 from kitlib.errors import USE_WSL
-from kitlib.internals import building
+from kitlib.internals import compiler_setup
 from kitlib.kernels import toolchain
 from kitlib.releases import pins
 from kitlib.workshop import doctor, lab
@@ -75,7 +75,7 @@ def test_inductor_finds_a_compiler_of_several_words(monkeypatch, tmp_path):
     monkeypatch.setenv("CXX", f"env {toolchain.compiler()} -Danswer=42")
     monkeypatch.setenv("KITLIB_HOME", str(tmp_path))
     with config.patch({"cpp.cxx": ("env g++",)}):
-        building.wrap_compiler_arguments.__wrapped__()
+        compiler_setup.wrap_compiler_arguments.__wrapped__()
         command = [cpp_builder.get_cpp_compiler(), "-E", "-P", "-"]
     assert subprocess.check_output(command, input="answer", text=True).strip() == "42"
 

@@ -10,7 +10,7 @@ from torch import fx
 
 from kitlib import passes
 from kitlib.internals import graphs, inductor, scheduler
-from kitlib.internals.building import prepare_compiler
+from kitlib.internals.compiler_setup import prepare_compiler
 from kitlib.passes.core.rewrite import Pass, is_collecting_rewrites
 from kitlib.passes.inductor import operators
 from kitlib.passes.inductor.stage1_dynamo.follow_float_arguments import UNCACHED

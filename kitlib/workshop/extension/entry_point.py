@@ -4,7 +4,7 @@ import logging
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from kitlib.internals.building import prepare_compiler
+from kitlib.internals.compiler_setup import prepare_compiler
 from kitlib.releases.magic import ReleaseMagics
 from kitlib.workshop.extension import languages
 from kitlib.workshop.extension.check_magic import CheckMagics

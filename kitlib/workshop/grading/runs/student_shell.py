@@ -18,7 +18,7 @@ from traitlets.config import Config
 
 from kitlib import process
 from kitlib.errors import causes
-from kitlib.internals.building import prepare_compiler
+from kitlib.internals.compiler_setup import prepare_compiler
 from kitlib.workshop.cells import names_in
 from kitlib.workshop.exercises.feedback import Feedback, Status, feedback_on
 from kitlib.workshop.exercises.kinds import Exercise
