@@ -90,8 +90,7 @@ def rewritten(
     launcher: Launcher, source: Source, script: Sighting, timeout: float
 ) -> tuple[Source, Sighting] | None:
     """The first form of a script as a case that behaves as the script did, and how it behaves."""
-    file = str(source.path.absolute())
-    stacks = [[site for site in stack if site.file == file] for stack in script.stacks]
+    stacks = [[site for site in stack if site.file == source.filename] for stack in script.stacks]
     gradients = any(each.kind == "gradient" for each in script.finding.differences[:1])
     text = cuda_text.on_cpu(source.text)  # a sandbox has no GPU
     for form in itertools.islice(
@@ -111,7 +110,7 @@ def sighting(launcher: Launcher, source: Source, route: str | None, timeout: flo
         return steps[-1]
     if steps and steps[-1].finding.crashed:
         return steps[-1]._replace(finding=Finding("error", f"it {fault}", crashed=True))
-    raise KitError(f"Outside any compiled call, {source.path} {fault}.")
+    raise KitError(f"Between the calls that were compared, {source.path} {fault}.")
 
 
 def eager_raises(source: Source) -> bool:
@@ -128,7 +127,7 @@ def _sight(source: Source, route: str | None) -> Iterator[Sighting]:
     """What it yields before each compiled call stands if the process ends there."""
     crash = Finding("error", crashed=True)
 
-    def announce(own_route: str | None, sites: tuple[Site, ...]) -> None:
+    def announce(own_route: str | None, sites: tuple[Site, ...], number: int) -> None:
         tell(Sighting(crash if own_route else Finding("skipped"), own_route or "", (sites,)))
 
     with quietly():

@@ -44,6 +44,7 @@ class InCall(NamedTuple):
 
     route: str | None = None  # None between compiled calls
     lines: tuple[str, ...] = ()
+    number: int = 0  # among all the script's compiled calls
 
 
 def _show(printed: Printed) -> None:
@@ -59,7 +60,14 @@ def check_script(
 ) -> Report:
     """`timeout` is for each compiled call, each stretch between two, and each explanation."""
     findings: dict[str, Finding] = {}
-    running, calls = InCall(), 0
+    early: dict[str, Finding] = {}  # failures, in case the script's process ends before its verdict
+    running = InCall()
+
+    def show_verdict(name: str) -> None:  # its lines wait for the explanation, which leads them
+        watch(findings | {name: replace(findings[name], lines=())})
+        if explain and findings[name].failed:
+            log.info("Finding out why %s fails", name)
+
     log.info("Running %s", source.path.name)
     with launcher.Launcher(source) as place:
         with place.start(_check, source, request, explain, timeout=timeout) as child:
@@ -67,26 +75,28 @@ def check_script(
                 if isinstance(item, Printed):
                     _show(item)
                 elif isinstance(item, InCall):
-                    running, calls = item, calls + bool(item.lines)
+                    running = item
                     child.allow(timeout)
+                elif isinstance(item, Finding):
+                    early.setdefault(item.route or "", item)
                 else:
-                    is_new = item.keys() - findings.keys()
+                    new_routes = item.keys() - findings.keys()
                     findings |= item
-                    if is_new:
-                        watch(findings)
+                    for name in new_routes:
+                        show_verdict(name)
         if not child.fault:
             _show(Printed(child.stdout, is_error=False))  # what C++ and other processes wrote
             _show(Printed(child.stderr, is_error=True))
             return Report(findings)
+        findings |= {name: early[name] for name in early if name not in findings}
         findings = _despite(child.fault, running, findings, source)
         name = running.route or ""
-        if explain and running.lines and findings[name].crashed:
-            watch(findings)
-            if isinstance(route := ROUTES[name], Compiled):
-                log.info("Finding out why %s fails", name)
-                load = functools.partial(_stopped_at_call, source, calls)
-                found = place.explained(replace(findings[name], lines=()), load, route, timeout)
-                findings[name] = replace(found, lines=(*found.lines, *running.lines))
+        is_in_a_call = running.lines and findings[name].crashed
+        if explain and is_in_a_call and isinstance(route := ROUTES[name], Compiled):
+            show_verdict(name)
+            load = functools.partial(_stopped_at_call, source, running.number)
+            found = place.explained(replace(findings[name], lines=()), load, route, timeout)
+            findings[name] = replace(found, lines=(*found.lines, *running.lines))
     return Report(findings)
 
 
@@ -98,7 +108,7 @@ def _despite(
         crash = Finding("error", f"it {fault}", crashed=True, route=route, lines=running.lines)
         return findings | {route: crash}
     if not any(finding.failed for finding in findings.values()):
-        raise KitError(f"Outside any compiled call, {source.path} {fault}.")
+        raise KitError(f"Between the calls that were compared, {source.path} {fault}.")
     if route and (found := findings[route]).failed and not found.source:
         stopped = f"the search {fault}"
         stage = f"{found.stage} ({stopped})" if found.stage else f"unknown: {stopped}"
@@ -171,15 +181,15 @@ class _Stopper(Watcher):
         raise _Stop
 
 
-def _announce(route: str | None, sites: tuple[Site, ...]) -> None:
+def _announce(route: str | None, sites: tuple[Site, ...], number: int) -> None:
     with _Relay.turn:
-        launcher.tell(InCall(route, verdicts.line_of_call(sites)) if route else InCall())
+        launcher.tell(InCall(route, verdicts.line_of_call(sites), number) if route else InCall())
 
 
 def _report_at_once(subject: Subject) -> None:
     """The script may yet end its process, and the failure must not go with it."""
     with _Relay.turn:
-        launcher.tell({subject.route: verdicts.live_failure(subject).shown})
+        launcher.tell(verdicts.live_failure(subject).shown)
 
 
 def _with_remarks(finding: Finding, script: MainModule) -> Finding:

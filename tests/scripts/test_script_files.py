@@ -1,5 +1,6 @@
 """A script or a report, through `check`, `trace`, the loader and the shrinker."""
 
+import json
 import subprocess
 import sys
 
@@ -59,6 +60,20 @@ def test_an_ok_on_the_cpu_says_that_the_bug_may_need_a_gpu(saved):
 def test_a_failure_outlives_the_scripts_process(saved):
     ending = "torch.compile(doubled, backend=wrong)(torch.ones(2))\nimport os; os._exit(0)"
     assert check_file(saved(WRONG + ending))["inductor"].verdict == "mismatch"
+
+
+@pytest.mark.long
+def test_the_command_prints_each_line_once_and_keeps_json_clean(saved):
+    script = saved(
+        f"{WRONG}print(sys.argv[1], torch.compile(doubled, backend=wrong)(torch.ones(1)))"
+    )
+    command = [sys.executable, "-m", "kitlib", "check", script]
+    ran = subprocess.run([*command, "--", "--mine"], capture_output=True, text=True)
+    assert (ran.returncode, ran.stdout.count("(the call)")) == (1, 1)
+    assert ran.stdout.startswith("--mine tensor([3.])\ninductor  mismatch\n")
+    assert "your code: script.py:7" in ran.stdout
+    ran = subprocess.run([*command, "--json", "--no-explain", "--", "a"], capture_output=True)
+    assert json.loads(ran.stdout)["routes"]["inductor"]["verdict"] == "mismatch"
 
 
 def test_a_crash_is_put_down_to_its_call(saved):

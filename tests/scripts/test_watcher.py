@@ -90,6 +90,14 @@ def test_the_program_goes_on_as_it_would(capsys):
     assert "dropout" in found["dynamo"].reason
 
 
+def test_a_model_compiled_in_place_is_run_once():
+    model = torch.nn.Sequential(Net(), torch.nn.BatchNorm1d(1))
+    with watched():
+        model.compile(backend="eager")
+        model(X[:, None])
+    assert model[1].num_batches_tracked == 1
+
+
 def test_a_fault_that_no_replay_would_have_is_found_in_the_real_call():
     def tires(graph, _):
         return lambda *args: [y + (next(count) == 2) for y in graph(*args)]

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import threading
+import time
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
@@ -20,19 +21,22 @@ from kitlib.programs.outcomes import describe, observe_in_place
 from kitlib.programs.trees import tensors
 
 Function = Callable[..., Any]
+# After this many, `on_call` hears only of the calls compared and of one each second, to save time.
+_CALLS_TOLD_OF = 256
 
 
 class Watcher:
-    """`on_call` gets the route and sites of each call as it begins, and no route as it ends."""
+    """`on_call` gets a call's route, sites and number as it begins, and no route as it ends."""
 
     def __init__(
         self,
-        on_call: Callable[[str | None, tuple[Site, ...]], object] = lambda route, sites: None,
+        on_call: Callable[[str | None, tuple[Site, ...], int], object] = lambda *_: None,
         on_failure: Callable[[Subject], object] = lambda subject: None,
     ) -> None:
         self._on_call, self._on_failure = on_call, on_failure
         self._subjects: dict[Hashable, Subject] = {}
         self._home: tuple[int, int] | None = None  # the process and the thread that are watched
+        self._calls, self._last_told = 0, 0.0
         self._is_busy = False  # with a call, or with the kit's own work
 
     @contextlib.contextmanager
@@ -78,18 +82,23 @@ class Watcher:
             subject.count += 1
             subject.obstacle = "it was called from another thread"
             return run.result()
+        self._calls += 1
+        graphs, is_wanted = interception.graphs_captured(), False
         with self.busy():
-            sites, graphs = sites_of_this_call(), interception.graphs_captured()
-            run.listener = lambda begins: self._on_call(subject.route if begins else None, sites)
             try:
-                if is_wanted := subject.wants(call, run.identity):
+                is_wanted = subject.wants(call, run.identity)
+                is_due = self._calls <= _CALLS_TOLD_OF or time.monotonic() > self._last_told + 1
+                if is_wanted or is_due:
+                    sites, self._last_told = sites_of_this_call(), time.monotonic()
+                    run.before = lambda: self._on_call(subject.route, sites, self._calls)
+                    run.after = lambda: self._on_call(None, sites, self._calls)
+                if is_wanted:
                     with quietly():
                         moment = Moment.of(call, subject.count, sites)
                     subject.keep(moment, judge(moment, call, run))
                     if subject.has_failed:
                         self._on_failure(subject)
             except Exception as error:  # the kit's trouble must not become the program's
-                is_wanted = False
                 subject.obstacle = str(error) if isinstance(error, KitError) else describe(error)
             try:
                 return run.result()
@@ -122,7 +131,8 @@ class RealCall:
 
     def __init__(self, run: Callable[[], Any], identity: Hashable) -> None:
         self.identity = identity  # of the compiled function
-        self.listener: Callable[[bool], object] = lambda begins: None
+        self.before: Callable[[], object] = lambda: None
+        self.after: Callable[[], object] = lambda: None
         self._run: Callable[[], Any] | None = run
         self._value: Any = None
         self._error: Exception | None = None
@@ -130,12 +140,12 @@ class RealCall:
     def result(self) -> Any:
         if self._run:
             run, self._run = self._run, None
-            self.listener(True)
+            self.before()
             try:
                 self._value = run()
             except Exception as error:
                 self._error = error
-            self.listener(False)
+            self.after()
         if self._error:
             raise self._error
         return self._value

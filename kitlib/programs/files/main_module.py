@@ -20,7 +20,7 @@ from kitlib.programs.outcomes import describe
 class MainModule:
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.filename = str(source.path.absolute())
+        self.filename = source.filename
         self.moved_to_cpu = False  # it, or a module beside it, asked for a GPU that is not there
         self.error: BaseException | None = None  # that ended it
         self._module = types.ModuleType("__main__")

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from kitlib.errors import KitError
@@ -20,15 +20,21 @@ class Source:
     args: tuple[str, ...] = ()  # a script's `sys.argv[1:]`
     is_report: bool = False  # and so a stranger's code
     unconfined: bool = False  # the user has asked for no sandbox
+    cwd: Path = field(default_factory=Path.cwd)  # a child in a sandbox starts in another folder
 
     @property
     def is_case(self) -> bool:
         return syntax.is_case(self.text)
 
     @property
+    def filename(self) -> str:
+        """As a script's frames name it."""
+        return str(self.cwd / self.path)
+
+    @property
     def folder(self) -> Path:
         """Where the modules that it imports may lie."""
-        return self.path.resolve().parent
+        return (self.cwd / self.path).resolve().parent
 
 
 File = str | os.PathLike[str] | Source

@@ -19,6 +19,7 @@ from kitlib.programs.files import syntax
 _SITE, _ON_THE_WAY = "is_site", "leads_to_a_site"
 _NAMES_OF_A_CASE = {"fn", "inputs", "calls", "expected", "OPTIONS", "COMPARE"}
 _MOST_FORMS = 200  # a function that calls itself could be opened without end
+_TOOLS = ("onnx", "onnxruntime", "matplotlib", "pytest")
 _IMPORTS = (ast.Import, ast.ImportFrom)
 _ONLY_SHOWS = re.compile(
     r"assert |(print|[\w.]*(assert_\w+|synchronize|dynamo\.reset|compiler\.reset))\("
@@ -148,12 +149,22 @@ def _yielding(site: ast.Call, statement: ast.stmt) -> ast.stmt:
 def _without_unused(head: Statements, needed: set[str]) -> Statements:
     """Without what only prints or asserts, and the variables and functions that nothing reads."""
     head = [x for x in head if not _ONLY_SHOWS.match(ast.unparse(x)) and not _is_remark(x)]
+    head = [x for x in head if not _is_unused_tool(x, needed | _read(head))]
     while True:
         read = needed | _read(head)
         kept = [each for each in head if not _only_defines(each) or _bound([each]) & read]
         if len(kept) == len(head):
             return kept
         head = kept
+
+
+def _is_unused_tool(statement: ast.stmt, read: set[str]) -> bool:
+    """Old releases lack these packages. Any other import may be there to register an operator."""
+    match statement:
+        case ast.Import([ast.alias(name, alias)]):
+            package = name.partition(".")[0]
+            return package in _TOOLS and (alias or package) not in read
+    return False
 
 
 def _is_remark(statement: ast.stmt) -> bool:
