@@ -6,6 +6,7 @@ Run on torch 2.11, 2.13 and 2.16.
 import functools
 import operator
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
@@ -26,8 +27,12 @@ def autograd_kernel(
 
 def call_below_version_counting(op: Any, keys: Any, *args: Any) -> Any:
     """How a kernel for the ADInplaceOrView key passes its call on."""
-    with torch._C._AutoDispatchBelowADInplaceOrView():
-        return op.redispatch(keys & torch._C._after_ADInplaceOrView_keyset, *args)
+    return op.redispatch(keys & torch._C._after_ADInplaceOrView_keyset, *args)
+
+
+def without_version_counting() -> AbstractContextManager[Any]:
+    """In this block, writes to tensors are not counted, and autograd records nothing."""
+    return torch._C._AutoDispatchBelowADInplaceOrView()
 
 
 def _keys(*names: str) -> int:

@@ -54,7 +54,8 @@ def count_write(run: Callable[..., Any], position: int, *args: Any) -> None:
     """
     if args[position].is_inference() and not torch.is_inference_mode_enabled():
         raise RuntimeError("An inference tensor cannot be written outside inference mode.")
-    run(*args)
+    with dispatcher.without_version_counting():
+        run(*args)
     torch.autograd.graph.increment_version(args[position])
 
 
