@@ -28,7 +28,7 @@ _NOT_STUDENTS = ("Points Possible", "Student, Test")  # two rows of every Canvas
 
 
 @dataclass(eq=False)
-class Listed:
+class ListedStudent:
     """One student of the list."""
 
     name: str
@@ -36,7 +36,7 @@ class Listed:
     files: list[str] = field(default_factory=list)  # that the teacher gives them, whatever else
 
 
-def read(path: Path) -> list[Listed]:
+def read(path: Path) -> list[ListedStudent]:
     """Of a table with headings, only the columns of names and ids count, and no marks."""
     rows = _rows(path)
     top = max(rows[:_TITLE_ROWS], key=_count_headings, default=[])
@@ -48,25 +48,25 @@ def read(path: Path) -> list[Listed]:
             kinds[kinds.index("name")] = "family" if "given" in kinds else "given"
         students = [_under_headings(kinds, row) for row in rows[rows.index(top) :] if row != top]
 
-    distinct: dict[tuple[str, ...], Listed] = {}
+    distinct: dict[tuple[str, ...], ListedStudent] = {}
     for each in students:
         if each.name and each.name not in _NOT_STUDENTS:
-            first = distinct.setdefault((each.name, *each.ids), Listed(each.name, each.ids))
+            first = distinct.setdefault((each.name, *each.ids), ListedStudent(each.name, each.ids))
             first.files += each.files
     if not distinct:
         raise KitError(f"{path} lists no student. Give each a line, with their name or id.")
     return list(distinct.values())
 
 
-def fitting(students: Sequence[Listed], clues: Sequence[str]) -> list[Listed]:
+def fitting(students: Sequence[ListedStudent], clues: Sequence[str]) -> list[ListedStudent]:
     """Those whom the first clue that fits anyone fits. Later clues only choose among them."""
-    found: list[Listed] = []
+    found: list[ListedStudent] = []
     for clue in filter(None, clues):
         found = _fitting_one(found or students, clue) or found
     return found
 
 
-def _fitting_one(students: Sequence[Listed], clue: str) -> list[Listed]:
+def _fitting_one(students: Sequence[ListedStudent], clue: str) -> list[ListedStudent]:
     """The strictest comparison that fits anyone decides."""
     words = _words(clue)
     by_id = [each for each in students if _folded(clue) in map(_folded, each.ids)]
@@ -128,7 +128,7 @@ def _tidied(cell: str) -> str:
     return re.sub(r"^#|(?<=\d)\.0$", "", " ".join(cell.split()))
 
 
-def _under_headings(kinds: list[str | None], row: list[str]) -> Listed:
+def _under_headings(kinds: list[str | None], row: list[str]) -> ListedStudent:
     cells: dict[str | None, list[str]] = {kind: [] for kind in _HEADINGS}
     for kind, cell in zip(kinds, row, strict=False):
         if kind and cell:
@@ -138,11 +138,13 @@ def _under_headings(kinds: list[str | None], row: list[str]) -> Listed:
         names = [halves, *cells["name"], *cells["id"]]
     else:
         names = [*cells["name"], *cells["id"], halves]
-    return Listed(next(filter(None, names), ""), cells["id"], cells["file"])
+    return ListedStudent(next(filter(None, names), ""), cells["id"], cells["file"])
 
 
-def _without_headings(row: list[str]) -> Listed:
+def _without_headings(row: list[str]) -> ListedStudent:
     """A cell with a digit or an @, or one word in small letters, is an id. The rest is the name."""
     cells = list(filter(None, row))
     ids = [cell for cell in cells if re.search(r"[\d@]", cell) or re.fullmatch(r"[a-z._-]+", cell)]
-    return Listed(", ".join(cell for cell in cells if cell not in ids) or ", ".join(ids), ids)
+    return ListedStudent(
+        ", ".join(cell for cell in cells if cell not in ids) or ", ".join(ids), ids
+    )

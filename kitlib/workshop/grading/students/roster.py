@@ -12,7 +12,7 @@ from kitlib.workshop import signature
 from kitlib.workshop.grading import notebooks
 from kitlib.workshop.grading.files import File
 from kitlib.workshop.grading.students import class_list, folders
-from kitlib.workshop.grading.students.class_list import Listed
+from kitlib.workshop.grading.students.class_list import ListedStudent
 from kitlib.workshop.grading.students.student import Student
 from kitlib.workshop.signature import SIGNATURE, Signature
 
@@ -145,11 +145,11 @@ def _by_signature(signatures: dict[File, Signature], senders: Owners) -> Owners:
     return found
 
 
-def _student_of(entry: Listed) -> Student:
+def _student_of(entry: ListedStudent) -> Student:
     return Student(("listed", entry.name, *entry.ids), entry.name, ", ".join(entry.ids))
 
 
-def _by_class_list(files: list[File], owners: Owners, entries: list[Listed]) -> Owners:
+def _by_class_list(files: list[File], owners: Owners, entries: list[ListedStudent]) -> Owners:
     """The same files under the list's names, with any that only the list can place."""
     given = {
         file: _student_of(entry)
@@ -162,7 +162,7 @@ def _by_class_list(files: list[File], owners: Owners, entries: list[Listed]) -> 
     owners = {file: student for file, student in owners.items() if file not in given}
 
     found: Owners = {}
-    taken: dict[Listed, File] = {}
+    taken: dict[ListedStudent, File] = {}
     for student, own in _files_by_student(owners).items():
         fits = class_list.fitting(entries, student.clues)
         example = next((file for file in own if file.is_work), own[0])
@@ -176,7 +176,7 @@ def _by_class_list(files: list[File], owners: Owners, entries: list[Listed]) -> 
     return found | given
 
 
-def _by_whole_names(files: list[File], entries: list[Listed]) -> Owners:
+def _by_whole_names(files: list[File], entries: list[ListedStudent]) -> Owners:
     """A file with no student yet is theirs whose name is all of a folder's name, or of its own."""
     found = {}
     for file in files:
