@@ -104,7 +104,7 @@ def _with_code(lines: list[str], numbers: set[int]) -> set[int]:
 def _owner(outline: Outline, statement: ast.stmt) -> str | None:
     """The function that it is in, or None if it runs on import."""
     function = outline.function_around(statement)
-    return function and outline.name_of(function)
+    return outline.name_of(function) if function else None
 
 
 def _served(text: str, functions: list[str]) -> Iterator[str]:

@@ -101,7 +101,7 @@ class Offer:
                         "--quiet",
                         "--no-compile",
                         "--target",
-                        draft,
+                        str(draft),
                         *wanted,
                     ]
                     done = run_limited(command, timeout=_INSTALLING_SECONDS)

@@ -27,8 +27,8 @@ class Outline:
             node = self._parents[node]
             yield node
 
-    def function_around(self, node: ast.AST) -> ast.FunctionDef | None:
-        return next((each for each in self.around(node) if isinstance(each, FUNCTIONS)), None)  # type: ignore[misc]
+    def function_around(self, node: ast.AST) -> ast.FunctionDef | ast.AsyncFunctionDef | None:
+        return next((each for each in self.around(node) if isinstance(each, FUNCTIONS)), None)
 
     def name_of(self, definition: Any) -> str:
         """The qualified name of a function or a class, as Python itself writes it."""

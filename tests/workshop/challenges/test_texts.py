@@ -2,6 +2,7 @@
 
 import ast
 import html
+import json
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -11,9 +12,12 @@ import pytest
 from kitlib import catalog, paths, process
 from kitlib.errors import KitError
 from kitlib.patch import installed
+from kitlib.programs.files.samples import Symptom
+from kitlib.programs.files.scripts import Script
+from kitlib.review.seen import Role
 from kitlib.show.installed import lines_of
 from kitlib.workshop import challenge
-from kitlib.workshop.challenges import live_bugs, shipped
+from kitlib.workshop.challenges import Review, live_bugs, saved_diffs, shipped
 
 NOTEBOOK = paths.NOTEBOOKS / "07_patch_pytorch.ipynb"
 each_challenge = pytest.mark.parametrize("name", [entry.name for entry in catalog.CHALLENGES])
@@ -88,6 +92,23 @@ def test_a_bad_case_file_or_route_is_named(tmp_path):
 def test_the_edited_files_choose_the_route_of_a_case_file(file, route):
     (sample,) = challenge(paths.DATA / "cases" / "onnx_mask_fill.py").samples([file])
     assert sample.route == route
+
+
+def test_a_report_is_not_opened_outside_a_sandbox_unasked(tmp_path):
+    program = challenge("mask").source
+    (report := tmp_path / "report.md").write_text(f"It is wrong.\n\n```python\n{program}```\n")
+    with pytest.raises(KitError, match="stranger's code"):
+        challenge(report)
+    assert challenge(report, unconfined=True).source == program
+
+
+def test_a_verdict_comes_out_of_the_sandbox_whole(monkeypatch):
+    program = Script(challenge("mask").samples()[0], Symptom("dtype", "it is bool"))
+    review = Review("mask", False, "Why.", True, Role.RELATIVE, program=program)
+    monkeypatch.setattr(saved_diffs, "check_diff", lambda *args, **options: review)
+    (text,) = saved_diffs._check("mask", "a.diff", None, [], 60)
+    back = saved_diffs._from_plain_data(json.loads(text))
+    assert (repr(back), back.program.script) == (repr(review), program.script)
 
 
 @pytest.fixture

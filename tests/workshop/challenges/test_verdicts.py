@@ -231,6 +231,17 @@ def test_from_a_saved_diff(copy, tmp_path):
     assert check_diff("onnx", saved).failed == "diff"
 
 
+@pytest.mark.slow
+def test_someone_elses_patch_gets_its_counterexample(copy, tmp_path):
+    bug = next(each for each in BUGS if each.name == "onnx_row_mask_scalar")
+    bug.patches["narrow"].apply(copy)
+    (diff := tmp_path / "theirs.diff").write_text(copy.diff())
+    (report := tmp_path / "report.md").write_text(f"Wrong:\n```python\n{bug.case.read_text()}```\n")
+    done = kitlib("patch", "review", diff, report, "--save", saved := tmp_path / "found.py")
+    assert done.returncode == 1 and "theirs.diff changes" in done.stdout, done.stderr
+    assert "def fn" in saved.read_text()
+
+
 @long
 def test_a_torch_that_has_fixed_the_bug_says_so(copy):
     copy.edit(*challenge("clamp").model_patch)
