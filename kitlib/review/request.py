@@ -18,7 +18,7 @@ _passed_here: set[Path] = set()
 
 
 @dataclass(frozen=True)
-class Request:
+class ReviewRequest:
     name: str
     bug: ReportedBug
     out_of_scope: tuple[str, ...] = ()  # the variants with these phrases in their description

@@ -53,7 +53,7 @@ def test_each_bug_is_listed_with_its_route():
 @pytest.mark.slow
 @on_this_release
 @pytest.mark.parametrize("kind", [None, *KINDS])
-def test_the_patches_do_what_their_kind_says(copy, kind):
+def test_the_patches_do_what_their_kind_says(copy, kind, monkeypatch):
     """Patches of one kind are in different functions, so they share a copy and a process."""
     undo_all(copy)
     for bug in BUGS:
@@ -61,6 +61,7 @@ def test_the_patches_do_what_their_kind_says(copy, kind):
             bug.patches[kind].apply(copy)
     rows = list(expectations(kind))
     programs = {name: (source, route) for name, source, route, _ in rows}
+    monkeypatch.setenv("PYTHONPATH", str(DATA.parent))  # the child imports its job from here
     python = copy.runner().python()
     found, fault = process.isolated(verdicts, programs, timeout=3000, python=python)
     assert not fault

@@ -15,7 +15,7 @@ from kitlib.review.checkout import diff_that_adds, require_checkout
 from kitlib.review.hand_over import HandOver
 from kitlib.review.news import News
 from kitlib.review.reported_bug import ReportedBug, reproduce
-from kitlib.review.request import Request
+from kitlib.review.request import ReviewRequest
 from kitlib.review.runners import STEP_SECONDS, Examiner, Installed
 from kitlib.review.verdict import Review
 from kitlib.workshop.challenges import attempts, model_patches, outlook, shipped
@@ -220,7 +220,9 @@ class LiveBug:
         Examiner(runner, self.samples(edited)[0].route, timeout).python.warm()
         diff, bug = copy.diff(*edited), self.reproduction(edited)
         if bug.symptom or self.model_patch:
-            request = Request(self.name, bug, self.out_of_scope, attempts.own_programs(also, bug))
+            request = ReviewRequest(
+                self.name, bug, self.out_of_scope, attempts.own_programs(also, bug)
+            )
             review = request.review(copy, runner, diff, timeout, trusts_earlier_runs)
         else:
             reason = f"It is right on the route {bug.sample.route}, so no patch can be judged."
