@@ -152,7 +152,7 @@ class Copier:
         base = tensor._base if kind is torch.Tensor and hasattr(tensor, "_view_func") else None
         if base is not None and base.requires_grad == tensor.requires_grad:
             with torch.set_grad_enabled(not tensor.is_leaf):
-                view = tensor._view_func(self.copy(base))
+                view = tensor._view_func(self.copy(base))  # type: ignore[attr-defined]
             if view is not None:
                 return view
         if not tensor.is_leaf:
