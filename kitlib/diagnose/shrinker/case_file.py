@@ -52,5 +52,5 @@ def _constants(program: Program, finding: Finding, gradients: bool, is_random: b
     except (ValueError, SyntaxError) as error:
         raise KitError(f"A script cannot spell out the options that it needs: {options}") from error
     kinds = [each.kind for each in finding.differences[:1] if each.kind in COMPARED_ON_REQUEST]
-    values = {"OPTIONS": options, "COMPARE": ["gradients"] * gradients + kinds}
+    values = {"OPTIONS": options, "COMPARE": ["gradients", *kinds] if gradients else kinds}
     return [f"{name} = {value!r}" for name, value in values.items() if value]

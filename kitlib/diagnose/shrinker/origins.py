@@ -28,7 +28,9 @@ class Origin:
         place = (
             f"line {self.line} of its cell" if is_cell else f"{Path(self.file).name}:{self.line}"
         )
-        parts = [place] * bool(self.file) + [f"in {self.module}"] * bool(self.module)
+        parts = [place] if self.file else []
+        if self.module:
+            parts.append(f"in {self.module}")
         return " ".join(", ".join(parts).split())
 
     @property

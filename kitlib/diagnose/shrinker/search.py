@@ -38,10 +38,10 @@ class Search:
         wrong = [name for name in self.wrong_tensors(self._failure) if name in whole.outputs]
         cone = inputs.contiguous(whole.returning(tuple(wrong)) if wrong else whole)
         count = len(cone.steps)
-        halves = [cone.without(0, count // 2), cone.without(count // 2, count)]
-        found = self.take_first(
-            [*halves * (count > _HALVE_FIRST), cone, inputs.contiguous(whole), whole]
-        )
+        candidates = [cone, inputs.contiguous(whole), whole]
+        if count > _HALVE_FIRST:
+            candidates[:0] = [cone.without(0, count // 2), cone.without(count // 2, count)]
+        found = self.take_first(candidates)
         self._deadline = time.monotonic() + self._seconds
         return found
 

@@ -14,7 +14,9 @@ def function(program: Program) -> str:
     names = _short_names(program)
     body = []
     for origin, steps in itertools.groupby(program.steps, lambda step: str(step.origin)):
-        body += [f"# {origin}"] * bool(origin) + [_statement(step, names) for step in steps]
+        if origin:
+            body.append(f"# {origin}")
+        body += [_statement(step, names) for step in steps]
     outputs = ", ".join(names[name] for name in program.outputs)
     body.append(f"return {outputs or None}")
     return printing.definition("fn", [names[name] for name in program.inputs], body)
@@ -44,7 +46,9 @@ def calls(program: Program) -> list[str]:
     if program.autocast:
         device, dtype = program.autocast
         body = [f'with torch.autocast("{device}", {dtype}):', *(f"    {x}" for x in body)]
-    return parts + [printing.definition("calls", [], body)] * (len(body) > 1)
+    if len(body) > 1:
+        parts.append(printing.definition("calls", [], body))
+    return parts
 
 
 def _short_names(program: Program) -> dict[str, str]:

@@ -33,7 +33,7 @@ def load(file: sources.File) -> Case:
     source = sources.read(file)
     if (folder := str(source.folder)) not in sys.path:
         sys.path.append(folder)
-    return evaluate(source.text, str(source.path))
+    return evaluate(source.text, source.filename if source.is_report else str(source.path))
 
 
 def evaluate(source: str, filename: str) -> Case:

@@ -29,6 +29,8 @@ class Source:
     @property
     def filename(self) -> str:
         """As a script's frames name it."""
+        if self.is_report:  # Dynamo opens a file that exists, and this one is not Python
+            return f"/report/{self.path.name}"
         return str(self.cwd / self.path)
 
     @property
