@@ -3,9 +3,9 @@
 Nothing here imports torch, so a patch that breaks torch cannot break the caller.
 """
 
+from kitlib.patch.commands import Run
 from kitlib.patch.edits import Edit
 from kitlib.patch.installed import Torch
-from kitlib.patch.running import Run
 from kitlib.patch.working_copy import WorkingCopy, load, new, run_installed, temporary
 
 __all__ = ["Edit", "Run", "Torch", "WorkingCopy", "load", "new", "run_installed", "temporary"]

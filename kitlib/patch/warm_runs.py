@@ -15,7 +15,7 @@ from pathlib import Path
 
 from kitlib import process
 from kitlib.errors import KitError
-from kitlib.patch.running import TIMEOUT, Run, Runner
+from kitlib.patch.commands import TIMEOUT, Run, Runner
 from kitlib.process import live_code
 
 Swap = tuple[str, bytes]  # a loaded file, and other source for it to have in one run

@@ -20,9 +20,9 @@ from filelock import FileLock
 from kitlib import paths
 from kitlib.errors import KitError
 from kitlib.patch import diffs, installed, warm_runs
+from kitlib.patch.commands import TIMEOUT, Command, Run, Runner, Variables
 from kitlib.patch.edits import Edit, Rewording
 from kitlib.patch.installed import RECORDS, Torch
-from kitlib.patch.running import TIMEOUT, Command, Run, Runner, Variables
 
 _CLOCK_TICK = 2.0  # seconds. On the coarsest file systems, two writes this close get one time.
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kitlib.errors import KitError
 from kitlib.patch import WorkingCopy
-from kitlib.patch.running import Runner
+from kitlib.patch.commands import Runner
 from kitlib.programs.files.samples import Sample
 from kitlib.review.changes import Changes
 from kitlib.review.judge import Judge

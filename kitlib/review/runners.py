@@ -16,8 +16,8 @@ import psutil
 
 from kitlib import paths, process
 from kitlib.errors import Unavailable
+from kitlib.patch.commands import Runner
 from kitlib.patch.installed import Torch
-from kitlib.patch.running import Runner
 from kitlib.paths import digest
 from kitlib.programs.files.companions import files_beside
 from kitlib.programs.files.samples import LADDER, Sample, Symptom

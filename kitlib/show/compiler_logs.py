@@ -5,11 +5,10 @@ import io
 import re
 from collections.abc import Iterator
 
+from kitlib.formatting import without_prefixes
 from kitlib.internals.caches import logging_compiles
 from kitlib.show.text import source
 
-# Level and date, time, process, source line, the compile's number, and the log's name.
-_PREFIX = re.compile(r"^[A-Z]\d{4} [\d:.]+ \d+ \S+\] (\[[\d/_]+\] )?(\[__\w+\] ?)?", re.MULTILINE)
 _GRAPH = re.compile(r"^ *def forward\(.*?^ *return .*?$", re.MULTILINE | re.DOTALL)
 _KERNEL = re.compile(r'^extern "C".*?^}', re.MULTILINE | re.DOTALL)
 _CLUTTER = re.compile(
@@ -35,7 +34,7 @@ def logs() -> Iterator[None]:
     captured = io.StringIO()
     with contextlib.redirect_stderr(captured), logging_compiles():
         yield
-    text = _PREFIX.sub("", captured.getvalue())
+    text = without_prefixes(captured.getvalue())
     listings = [source(_CLUTTER.sub("", graph)) for graph in _GRAPH.findall(text)]
     listings += [source(_CPP_CLUTTER.sub("", kernel), "cpp") for kernel in _KERNEL.findall(text)]
     display(*listings or [source(text or "Nothing was logged.", "text")])

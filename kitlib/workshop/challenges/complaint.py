@@ -7,13 +7,6 @@ from kitlib.formatting import fenced, wrapped
 from kitlib.programs.files.scripts import Script
 
 
-class Text(str):
-    """Shown in a notebook as it is, without quotes."""
-
-    def __repr__(self) -> str:
-        return wrapped(self)
-
-
 @dataclass(frozen=True)
 class Complaint:
     title: str

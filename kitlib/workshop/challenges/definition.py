@@ -7,6 +7,7 @@ from pathlib import Path
 
 from kitlib import catalog, patch, paths
 from kitlib.errors import KitError, Unavailable
+from kitlib.formatting import Text
 from kitlib.internals.source.functions import routes_through
 from kitlib.patch import Edit, WorkingCopy, installed
 from kitlib.programs.files.samples import META, Sample
@@ -20,7 +21,7 @@ from kitlib.review.runners import STEP_SECONDS, Examiner, Installed
 from kitlib.review.verdict import Review
 from kitlib.workshop.challenges import attempts, model_patches, outlook, shipped
 from kitlib.workshop.challenges.attempts import Files
-from kitlib.workshop.challenges.complaint import Complaint, Text
+from kitlib.workshop.challenges.complaint import Complaint
 from kitlib.workshop.challenges.hints import hints_for
 
 Copy = WorkingCopy | str | Path

@@ -12,9 +12,9 @@ from typing import Any
 
 from kitlib import patch, paths
 from kitlib.errors import KitError, Unavailable
-from kitlib.formatting import wrapped
+from kitlib.formatting import Text, wrapped
 from kitlib.patch import diffs, installed
-from kitlib.patch.running import Runner
+from kitlib.patch.commands import Runner
 from kitlib.patch.working_copy import require_room
 from kitlib.review.verdict import Review
 from kitlib.workshop.drills import index, judge
@@ -71,7 +71,7 @@ class Drill(Hunt):
     def record(self) -> Record:
         return record_in(self.folder)
 
-    def hint(self) -> "Text":
+    def hint(self) -> Text:
         """The next hint. After the last, or once the drill is solved, all of them."""
         hints, record = hints_for(self.fault, self.mistake(), self.program), self.record
         numbered = [f"Hint {at} of {len(hints)}. {each}" for at, each in enumerate(hints, 1)]
@@ -132,13 +132,6 @@ class Drill(Hunt):
         content = _unsealed(self.folder)
         content["record"] |= changes
         _seal(self.folder, content)
-
-
-class Text(str):
-    """Text that a notebook shows without quotes."""
-
-    def __repr__(self) -> str:
-        return str(self)
 
 
 def new(

@@ -15,17 +15,17 @@ from urllib.parse import quote
 
 from kitlib import patch, paths
 from kitlib.errors import KitError
+from kitlib.formatting import without_prefixes
 from kitlib.patch import Run, WorkingCopy, warm_runs
+from kitlib.patch.commands import Runner
 from kitlib.patch.edits import Rewording
 from kitlib.patch.installed import sources
-from kitlib.patch.running import Runner
 from kitlib.workshop.drills.mistakes import functions_in
 from kitlib.workshop.drills.trials import JOBS
 
 SYMPTOM = "symptom.py"
 _MOST_MATCHES = 40
 _AROUND = 12  # lines that are shown on each side of one
-_LOG_PREFIX = re.compile(r"(?m)^[A-Z]\d{4} [\d:.]+ \d+ \S+\] (\[[\d/_]+\] )?(\[__\w+\] ?)?")
 _BOX = "max-height:28em;overflow:auto;margin:0;padding:6px 8px;white-space:pre;word-break:normal"
 
 
@@ -163,11 +163,6 @@ def plant(folder: str | Path, edits: Iterable[Rewording], symptom: str) -> Hunt:
     if not (copy.folder / SYMPTOM).exists():
         paths.write_whole(copy.folder / SYMPTOM, symptom)
     return Hunt(copy)
-
-
-def without_prefixes(log: str) -> str:
-    """A log without the time, process and source line that begin each of its lines."""
-    return _LOG_PREFIX.sub("", log)
 
 
 def _at_the_keyboard(printed: str) -> str | None:

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from kitlib import paths
 from kitlib.patch import WorkingCopy, warm_runs
-from kitlib.patch.running import Runner
+from kitlib.patch.commands import Runner
 from kitlib.review import costs
 from kitlib.review.changes import Changes
 from kitlib.review.verdict import Review

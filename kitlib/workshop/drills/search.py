@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from kitlib.patch.running import Runner
+from kitlib.patch.commands import Runner
 from kitlib.workshop.drills.mistakes import Mistake, mistakes_in
 from kitlib.workshop.drills.stages import DECOMPOSED, META, ONNX, STAGES
 from kitlib.workshop.drills.symptoms import SymptomScript

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from kitlib import cxx
 from kitlib.errors import Unavailable
-from kitlib.patch.running import Runner
+from kitlib.patch.commands import Runner
 from kitlib.paths import digest
 from kitlib.workshop.drills.index import known_faults
 from kitlib.workshop.drills.mistakes import Mistake

@@ -4,7 +4,8 @@ from collections import Counter
 from pathlib import Path
 
 from kitlib.errors import KitError
-from kitlib.workshop.drills.drill import RECORD, Drill, Text, is_drill, load, new, record_in
+from kitlib.formatting import Text
+from kitlib.workshop.drills.drill import RECORD, Drill, is_drill, load, new, record_in
 from kitlib.workshop.drills.stages import LEVELS, STAGES
 
 # Each drill's stage and level. With no stage, finding it is part of the drill.

@@ -8,7 +8,7 @@ from typing import Any
 from kitlib import process
 from kitlib.errors import KitError
 from kitlib.patch import warm_runs
-from kitlib.patch.running import Runner
+from kitlib.patch.commands import Runner
 from kitlib.workshop.drills.mistakes import Mistake
 from kitlib.workshop.drills.symptoms import SymptomScript
 

@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import Any
 
 from kitlib import catalog
-from kitlib.formatting import wrapped
+from kitlib.formatting import without_prefixes, wrapped
 from kitlib.patch import Run, warm_runs
-from kitlib.patch.running import Runner
-from kitlib.workshop.drills.hunt import SYMPTOM, without_prefixes
+from kitlib.patch.commands import Runner
+from kitlib.workshop.drills.hunt import SYMPTOM
 from kitlib.workshop.drills.mistakes import Mistake, functions_in
 from kitlib.workshop.drills.search import PlantedFault, files_of
 from kitlib.workshop.drills.selection import ordinary_call

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from kitlib import patch, process
 from kitlib.patch import installed, warm_runs
-from kitlib.patch.running import Runner
+from kitlib.patch.commands import Runner
 from kitlib.workshop.drills import index, judge
 from kitlib.workshop.drills.search import mistakes_of, search
 from kitlib.workshop.drills.selection import select

@@ -9,7 +9,7 @@ import pytest
 
 from kitlib.errors import KitError, Unavailable
 from kitlib.patch import Edit, installed
-from kitlib.patch.running import Runner
+from kitlib.patch.commands import Runner
 from kitlib.workshop import drills
 from kitlib.workshop.drills import index, selection
 from tests.command import kitlib
