@@ -40,6 +40,7 @@ def test_a_script_runs_as_python_would_run_it(saved, tmp_path, capsys):
     saved("size = 3", "beside.py")
     script = saved(
         f"import atexit, sys, beside\n{RIGHT.format('')}"
+        "from concurrent import futures\npool = futures.ThreadPoolExecutor()\npool.submit(int)\n"
         "atexit.register(print, 'bye')\n"
         "log = open('log.txt', 'w')\nlog.write('kept')\n"
         "print(__name__, sys.argv[1:], beside.size)\nsys.exit(3)"

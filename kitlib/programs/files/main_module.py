@@ -45,7 +45,7 @@ class MainModule:
             frames = error.__traceback__.tb_next if error.__traceback__ else None
             traceback.print_exception(type(error), error, frames)
         for thread in threading.enumerate():
-            if not thread.daemon and thread is not threading.current_thread():
+            if not (thread.daemon or thread is threading.current_thread() or _is_of_a_pool(thread)):
                 thread.join()
 
     @property
@@ -80,3 +80,9 @@ class MainModule:
         moved = cuda_text.for_this_machine(text)
         self.moved_to_cpu |= moved != text
         return moved
+
+
+def _is_of_a_pool(thread: threading.Thread) -> bool:
+    """A pool's threads never end by themselves, and Inductor builds its C++ in one."""
+    work = getattr(thread, "_target", None) or type(thread)
+    return str(getattr(work, "__module__", "")).startswith("concurrent.futures")
