@@ -72,7 +72,7 @@ def grade(
 
 def _align_columns(rows: Gradebook, challenges: list[str]) -> None:
     """Give all rows as many drills as the longest, and drop each challenge that nobody took up."""
-    columns = list(max((row.marks for row in rows), key=len))
+    columns = list(dict.fromkeys(column for row in rows for column in row.marks))
     for name in challenges:
         if all(row.marks[name] is Excused.NOT_SET for row in rows):
             columns.remove(name)

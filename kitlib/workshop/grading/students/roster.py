@@ -46,7 +46,8 @@ def find(files: list[File], name: str, pattern: str | None, list_path: Path | No
         if len(typed) > 1:
             notes[student].append(f"handed in under several names: {', '.join(typed)}")
 
-    students = {student: [] for student in listed} | _files_by_student(owners)
+    students: dict[Student, list[File]] = {student: [] for student in listed}
+    students |= _files_by_student(owners)
     names = _row_names(list(students))
     return Roster(
         dict(sorted((names[student], own) for student, own in students.items())),
@@ -76,7 +77,7 @@ def _across_moodle_exports(owners: Owners) -> Owners:
         read = (notebooks.read(file) for file in files[student] if file.is_notebook)
         return exports | {lesson for notebook in read for lesson in notebook.lessons}
 
-    first = {}
+    first: dict[Student, Student] = {}
     for same in namesakes.values():
         if all(traces(a).isdisjoint(traces(b)) for a, b in itertools.combinations(same, 2)):
             first |= dict.fromkeys(same, same[0])
@@ -107,7 +108,7 @@ def _signatures(files: list[File]) -> dict[File, Signature]:
         return unicodedata.normalize("NFC", str(path))
 
     by_path = {composed(file.shown): file for file in files}
-    found = {}
+    found: dict[File, Signature] = {}
     for file in files:
         is_readable = file.shown.name == SIGNATURE and not file.problem and not file.is_set_aside
         if is_readable and (signed := signature.read(file.path)):
