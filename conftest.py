@@ -21,9 +21,8 @@ HIDE_TRITON = Path(__file__).parent / "tests" / "platforms" / "no_triton"
 NO_TRITON = re.compile(
     r"No module named \W*triton|import of triton halted|needs Triton|Triton cannot be imported"
 )
-# nbval runs a notebook in its own folder, where notebook 07 makes a copy of PyTorch and a test.
-WORKING_COPY = Path(__file__).parent / "notebooks" / "pytorch-mask"
-ITS_TEST = WORKING_COPY.with_name("pytorch-mask-test.py")
+# nbval runs a notebook in its own folder, where it makes working copies of PyTorch, and tests.
+NOTEBOOKS = Path(__file__).parent / "notebooks"
 collect_ignore_glob = ["notebooks/pytorch-*"]
 
 
@@ -37,12 +36,17 @@ def pytest_configure(config):
         inherited = os.environ.get("PYTHONPATH")
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(HIDE_TRITON), inherited]))
     runs_notebooks = config.getoption("nbval", False) or config.getoption("nbval_lax", False)
-    # One that was there before holds somebody's work.
     if runs_notebooks and not hasattr(config, "workerinput"):
-        if not WORKING_COPY.exists():
-            config.add_cleanup(lambda: shutil.rmtree(WORKING_COPY, ignore_errors=True))
-        if not ITS_TEST.exists():
-            config.add_cleanup(lambda: ITS_TEST.unlink(missing_ok=True))
+        before = set(NOTEBOOKS.glob("pytorch-*"))  # these hold somebody's work
+        config.add_cleanup(lambda: remove(set(NOTEBOOKS.glob("pytorch-*")) - before))
+
+
+def remove(made):
+    for path in made:
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,4 +1,8 @@
-"""One module per bug: its broken version, and a `reproduce()` that runs it beside the fix."""
+"""One module per bug, with its broken version.
+
+Each has a `reproduce()` that runs the bug beside the fix, and a `MISTAKE`: the edit that puts the
+same mistake into today's source, for its lesson's search.
+"""
 
 import importlib.util
 from types import ModuleType

@@ -1,6 +1,7 @@
 """clamp.Tensor before it was structured: each variant made its own decisions about dtype."""
 
 import contextlib
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,6 +11,17 @@ from kitlib.bugs.operator_process import loaded as loaded
 from kitlib.bugs.reproduction import Reproduction, on_each_backend
 from kitlib.catalog import Label
 from kitlib.internals.lessons import cpu_kernels
+from kitlib.patch import Edit
+from kitlib.process.timer import limited
+
+# For the lesson's search: the result's dtype is chosen from the first argument alone.
+MISTAKE = Edit(
+    "torch/_decomp/decompositions.py",
+    "type_casts",
+    "*flat_args, type_promotion_kind",
+    "flat_args[0], type_promotion_kind=type_promotion",
+    "in place of",
+)
 
 PROGRAM = """
 import torch
@@ -17,9 +29,18 @@ print(torch.tensor([0, 1, 2]).clamp(min=torch.tensor([0.5, 0.5, 0.5])).tolist())
 """
 
 
-def old_variants() -> contextlib.AbstractContextManager[None]:
+def old_functional(
+    x: torch.Tensor, lo: torch.Tensor | None, hi: torch.Tensor | None
+) -> torch.Tensor:
+    return torch.clamp(x, lo, hi, out=torch.empty(0, dtype=x.dtype))
+
+
+def old_variants(
+    functional: Callable[..., torch.Tensor] = old_functional,
+) -> contextlib.AbstractContextManager[None]:
     """Re-enact how 1.11.0's three variants shared the work, on the CPU, for one block.
 
+    `functional(x, lo, hi)` is the kernel of `clamp.Tensor`, so a learner's can take its place.
     The arithmetic is today's, so a NaN bound is not ignored as it was then.
     """
     built_in = torch.library.get_kernel("aten::clamp.Tensor_out", "CPU")
@@ -27,14 +48,14 @@ def old_variants() -> contextlib.AbstractContextManager[None]:
     def out_variant(keys: Any, x: torch.Tensor, *bounds: Any, out: torch.Tensor) -> torch.Tensor:
         return built_in.call_boxed(keys, x, *bounds, out=out)
 
-    def functional(keys: Any, x: torch.Tensor, *bounds: Any) -> torch.Tensor:
-        return torch.clamp(x, *bounds, out=torch.empty(0, dtype=x.dtype))
+    def new_result(keys: Any, x: torch.Tensor, lo: Any = None, hi: Any = None) -> torch.Tensor:
+        return limited(functional)(x, lo, hi)
 
     def in_place(keys: Any, x: torch.Tensor, *bounds: Any) -> torch.Tensor:
         return torch.clamp(x, *bounds, out=x)
 
     return cpu_kernels(
-        {"clamp.Tensor": functional, "clamp_.Tensor": in_place, "clamp.Tensor_out": out_variant},
+        {"clamp.Tensor": new_result, "clamp_.Tensor": in_place, "clamp.Tensor_out": out_variant},
         keys=True,
     )
 

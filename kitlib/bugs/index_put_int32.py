@@ -12,9 +12,21 @@ from kitlib.bugs.reproduction import Reproduction, on_each_backend
 from kitlib.catalog import Label
 from kitlib.errors import KitError
 from kitlib.internals.lessons import cpu_kernels
+from kitlib.patch import Edit
 from kitlib.process.timer import limited
 
 REFUSAL = "tensors used as indices must be long, byte or bool tensors"
+
+# For the lesson's search: a short cut hands the index, uncast, to an operator that needs int64.
+MISTAKE = Edit(
+    "torch/_refs/__init__.py",
+    "index_select",
+    "idx = ",
+    """
+    if x.ndim == 1:
+        return aten.take_along_dim(x, index, dim)
+    """,
+)
 
 CALL = """
 index = torch.tensor([2, 2, 0], dtype=torch.int32)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy
 import torch
 
-from kitlib.bugs.compiling import compile_cell
+from kitlib.bugs.cpp_cell import compile_cell
 from kitlib.errors import KitError
 from kitlib.kernels import toolchain
 from kitlib.process import run_limited

@@ -11,11 +11,24 @@ from kitlib.bugs import lanes
 from kitlib.bugs.reproduction import Reproduction, on_each_backend
 from kitlib.catalog import Label
 from kitlib.internals.lessons import editing_scalar_loops, graph_being_lowered
+from kitlib.patch import Edit
 from kitlib.process.timer import limited
 
 A = [1, 4, 7, 3, 6, 2, 5, 1, 4, 7, 3, 6, 2, 5, 1, 4, 7, 3, 6]
 B = [3] * len(A)
 X = [float(i + 1) for i in range(len(A))]
+
+# For the lesson's search: each vector of bytes goes through a mask as it is loaded.
+MISTAKE = Edit(
+    "torch/_inductor/codegen/cpp.py",
+    "_get_vec_load_line",
+    "return line",
+    """
+    if dtype == torch.uint8:
+        lanes = f"{cpp_type},{num_vectors}"
+        line = f"{self._get_mask_type(dtype)}::from<{lanes}>({line}).to<{lanes}>()"
+    """,
+)
 
 ON_2_0_0 = f"""
 import torch

@@ -17,9 +17,19 @@ from kitlib.catalog import Label
 from kitlib.compare import onnx_runtime
 from kitlib.errors import KitError, Unavailable
 from kitlib.internals.exporters import has_torchscript_exporter
+from kitlib.patch import Edit
 from kitlib.process.timer import limited
 
 OPSET = 11  # the one that 1.7.1 and today's exporter have in common
+
+# For the lesson's search: only a uint8 tensor counts as a mask, as before PyTorch had bool.
+MISTAKE = Edit(
+    "torch/onnx/_internal/torchscript_exporter/symbolic_helper.py",
+    "_is_bool",
+    "JitScalarType.BOOL",
+    "== _type_utils.JitScalarType.UINT8",
+    "in place of",
+)
 
 EXPORT = """
 class Model(torch.nn.Module):
@@ -38,7 +48,8 @@ def forward(x: torch.Tensor) -> torch.Tensor:
 def run_onnx(model: str | Path | bytes, *inputs: torch.Tensor) -> torch.Tensor:
     """An ONNX model's first output, from ONNX Runtime."""
     session = onnx_runtime.load(model)
-    feeds = {slot.name: x.numpy() for slot, x in zip(session.get_inputs(), inputs, strict=True)}
+    names = [slot.name for slot in session.get_inputs()]
+    feeds = {name: x.numpy(force=True) for name, x in zip(names, inputs, strict=True)}
     return torch.from_numpy(session.run(None, feeds)[0])
 
 
@@ -51,10 +62,13 @@ def require_torchscript() -> None:
         )
 
 
-def export(function: Callable[..., torch.Tensor], *inputs: torch.Tensor) -> bytes:
+def export(
+    function: Callable[..., torch.Tensor], *inputs: torch.Tensor, opset: int | None = OPSET
+) -> bytes:
     """The file that today's `torch.onnx.export(..., dynamo=False)` writes for a function.
 
-    Where that exporter has been removed, the other one writes it.
+    `opset=None` is the exporter's default. Where that exporter has been removed, the other one
+    writes the file, at its own default.
     """
 
     class AsModule(torch.nn.Module):
@@ -64,7 +78,7 @@ def export(function: Callable[..., torch.Tensor], *inputs: torch.Tensor) -> byte
     file: Any = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # that this exporter is the older one
         if has_torchscript_exporter():
-            torch.onnx.export(AsModule(), inputs, file, opset_version=OPSET, dynamo=False)
+            torch.onnx.export(AsModule(), inputs, file, opset_version=opset, dynamo=False)
         else:
             program: Any = torch.onnx.export(AsModule().eval(), inputs, dynamo=True, verbose=False)
             file.write(program.model_proto.SerializeToString())

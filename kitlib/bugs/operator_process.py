@@ -17,7 +17,7 @@ import torch
 
 from kitlib import process
 from kitlib.bugs import torchgen_source
-from kitlib.bugs.compiling import compile_cell
+from kitlib.bugs.cpp_cell import compile_cell
 from kitlib.errors import KitError, Unfinished
 from kitlib.kernels import toolchain
 from kitlib.process.timer import SECONDS

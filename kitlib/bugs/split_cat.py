@@ -11,9 +11,19 @@ from kitlib import kernels, passes
 from kitlib.bugs.reproduction import NEVER_FIRED, Reproduction, on_each_backend
 from kitlib.catalog import Label
 from kitlib.internals import lessons
+from kitlib.patch import Edit
 from kitlib.process.timer import limited
 
 aten = torch.ops.aten
+
+# For the lesson's search: the test of the order, which the upstream fix added, is taken out.
+MISTAKE = Edit(
+    "torch/_inductor/fx_passes/post_grad.py",
+    "is_valid_splitwithsizes_cat",
+    "# The order of",
+    "return True",
+    "to the end, from",
+)
 
 
 def check_without_order(match: Any) -> bool:

@@ -35,6 +35,29 @@ def interpret(kernel: Any, grid: Any, args: Sequence[Any], kwargs: dict[str, Any
         InterpretedFunction(kernel.fn)[grid](*args, **kwargs)
 
 
+def check_types_for_gpu(kernel: Any, args: Sequence[Any], constants: dict[str, Any]) -> None:
+    """Run the front end of Triton's compiler, which raises on what only the interpreter takes.
+
+    It needs no GPU, starts no program and writes no file.
+    """
+    from triton._C.libtriton import ir
+    from triton.backends.compiler import GPUTarget
+    from triton.compiler import ASTSource, make_backend
+    from triton.runtime.jit import JITFunction, mangle_type
+
+    if not isinstance(kernel, JITFunction):  # as when TRITON_INTERPRET is set
+        return
+    signature = dict(zip(kernel.arg_names, map(mangle_type, args), strict=False))
+    source = ASTSource(kernel, signature | dict.fromkeys(constants, "constexpr"), constants)
+    target = GPUTarget("cuda", 90, 32)
+    backend = make_backend(target)
+    options, context = backend.parse_options({}), ir.context()
+    ir.load_dialects(context)
+    backend.load_dialects(context)
+    code_generators = backend.get_codegen_implementation(options)
+    source.make_ir(target, options, code_generators, backend.get_module_map(), context)
+
+
 @contextmanager
 def _nested_calls_interpreted() -> Iterator[None]:
     """Let an interpreted kernel call other jitted functions, such as `tl.cumsum`."""

@@ -10,6 +10,7 @@ _HOMES = {
     "hand_in": "lab_archive",
     "launch": "exercises.memory_access",
     "release_source": "old_source",
+    "search": "searches",
     "speed": "speeds",
 }
 __all__ = list(_HOMES)

@@ -11,9 +11,10 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from kitlib.workshop.exercises import structured_operator
-from kitlib.workshop.exercises.calling import call
+from kitlib.workshop.exercises.examples import agrees_with
 from kitlib.workshop.exercises.feedback import Wrong, describe
 from kitlib.workshop.exercises.kinds import FindIt, Predict, WriteTheFix, WriteTheTest
+from kitlib.workshop.exercises.learner_code import call
 
 _DTYPES = (torch.float32, torch.int64, torch.float64, torch.float16, torch.uint8, torch.int8)
 _RARER_DTYPES = (torch.bfloat16, torch.int32, torch.int16)
@@ -23,9 +24,8 @@ Call = tuple[torch.Tensor, torch.Tensor | None, torch.Tensor | None, torch.Tenso
 
 class _WithoutClamp(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if (name := getattr(func, "__name__", "")).startswith(
-            ("clamp", "clip", "maximum", "minimum")
-        ):
+        name = getattr(func, "__name__", "")
+        if name.startswith(("clamp", "clip", "maximum", "minimum")):
             raise Wrong(f"Work it out from shapes and dtypes: calling {name} is what we replace.")
         return func(*args, **(kwargs or {}))
 
@@ -116,7 +116,28 @@ def _clamp(
     return out.resize_(result.shape).copy_(result)
 
 
+def _at_least(x: torch.Tensor, lo: torch.Tensor) -> torch.Tensor:
+    return x.clamp(min=lo)
+
+
+def _bounded() -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    yield torch.tensor([0, 1, 2]), torch.tensor([0.5, 0.5, torch.nan])
+    yield torch.tensor([torch.nan, -torch.inf, 3.0]), torch.tensor([1.0, -2.0, -torch.inf])
+    yield torch.tensor([[-1], [5]]), torch.tensor([0, 7])
+
+
 EXERCISES = (
+    WriteTheFix(
+        number="5.0",
+        marked=False,
+        answer="at_least",
+        checker=agrees_with(_at_least, _bounded),
+        hints=(
+            "Start with torch.where(x < lo, lo, x), and see which value is marked.",
+            "x < lo is false when either is NaN, and a NaN in either must come through.",
+            "Return torch.where((x < lo) | lo.isnan(), lo, x).",
+        ),
+    ),
     Predict(
         number="5.1",
         right="c",
@@ -156,7 +177,7 @@ EXERCISES = (
             "truncates into an integer out, where it should raise": partial(_clamp, "cast"),
         },
         hints=(
-            "The table of the two releases lists the behaviours that matter.",
+            "Try mixed dtypes, a NaN bound, bounds that cross, and an integer out.",
             "torch.equal ignores dtypes, so assert on .dtype too. NaN never equals NaN, so "
             "use .isnan().",
             "For the error: call clamp with an integer out inside try, and raise AssertionError "
@@ -194,7 +215,7 @@ EXERCISES = (
     FindIt(
         number="5.6",
         right="clamp.Tensor functional",
-        wanted="The answer is one operator with its suffix, as the dispatcher names it.",
+        wanted="The answer is one operator with its overload, as the dispatcher names it.",
         evidence={
             "clamp.Tensor functional": "That is the functional variant. It makes a result of x's "
             "dtype before it looks at the bounds, and the out= variant can only fill that.",
@@ -203,8 +224,8 @@ EXERCISES = (
             "made the int64 one?",
             "clamp_.Tensor clamp_ inplace in-place": "That does raise for an int64 x, and still "
             "does today: x cannot hold 0.5. Nor does the failing call go through it.",
-            "clamp clamp.default clamp.out": "With no Tensor in its suffix, that takes numbers as "
-            "bounds. Ours is a tensor, so the call goes to an operator of another suffix.",
+            "clamp clamp.default clamp.out": "That overload takes numbers as "
+            "bounds. Ours is a tensor, so the call goes to another one.",
             "clamp_min clamp_min.Tensor maximum": "The failing call never reaches that operator.",
             "meta": "1.11.0 had no meta variant, which is a gap. But the failing call is on the "
             "CPU, and never asks for one.",
@@ -216,6 +237,35 @@ EXERCISES = (
             "and the promotion are sound. What does the failing call do that this one does not?",
             'It must make its own result. show.native_functions("clamp.Tensor", "clamp_.Tensor", '
             '"clamp.Tensor_out") shows which of those three has no tensor to write to.',
+        ),
+    ),
+    FindIt(
+        number="5.7",
+        edition=4,
+        right="type_casts type_casts.inner",
+        wanted="The answer is one Python function of PyTorch, at the top level of its file.",
+        around="decompositions _decomp",
+        evidence={
+            "type_casts type_casts.inner": "It chooses the dtype from the first argument alone, "
+            "and casts the others to that before the decomposition sees them.",
+            "clamp clamp.Tensor": "That is the step that goes wrong. But stop in its "
+            "decomposition, and print the bound: it is wrong already. Who called it?",
+            "clamp_min clamp_max maximum minimum": "That is right for the inputs that it is given. "
+            "Look at the step before it in the graph.",
+            "inner": "Many functions have that name. Name the one that this one is defined in.",
+            "pw_cast_for_opmath pw_cast_for_opmath_non_tensor_args": "You are close. That is only "
+            "another function with some arguments filled in.",
+            "elementwise_dtypes": "That answers rightly for the arguments that it is given. Are "
+            "those all that it should be given?",
+            "increase_prec decrease_prec convert_element_type _to_copy": "That casts to the dtype "
+            "that it is told to. Who chose the dtype?",
+            "decompositions decomposition _decomp": "The fault is in there. Name the one function.",
+        },
+        hints=(
+            "Find the first backend that is wrong, and compare its graph with the one before.",
+            "The wrong graph has a cast that the program never asked for. Search for the "
+            "decomposition of the operator that follows it.",
+            "That decomposition is sound. Stop in it, print the stack, and read its caller.",
         ),
     ),
 )

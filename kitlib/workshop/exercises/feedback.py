@@ -5,12 +5,13 @@ import traceback
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from pathlib import Path
 from types import FrameType
 from typing import Any
 
 import torch
 
-from kitlib.bugs.compiling import CompileError
+from kitlib.bugs.cpp_cell import CompileError
 from kitlib.compare import first_difference
 from kitlib.errors import KitError, Unfinished, causes, why_unavailable
 from kitlib.workshop.exercises.advice import advice_on
@@ -19,7 +20,8 @@ STUB_LEFT_IN = (
     "Your answer goes in place of the line `raise NotImplementedError`. If you wrote it above "
     "that line, delete the line."
 )
-_LIBRARIES = {"kitlib", "torch", "triton", "numpy", "onnxruntime", *sys.stdlib_module_names}
+# Any other library is known by its folder. These may be installed from a checkout.
+_LIBRARIES = {"kitlib", "torch", "torchgen", "triton", *sys.stdlib_module_names} - {"__main__"}
 
 
 class Status(StrEnum):
@@ -67,14 +69,16 @@ def describe(error: BaseException) -> str:
 
 def learners_line(frames: Iterable[tuple[FrameType, int]]) -> str:
     """The innermost of these frames, outermost first, that belongs to no library."""
-    own = [
-        (frame, number)
-        for frame, number in frames
-        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES - {"__main__"}
-    ]
+    own = [(frame, number) for frame, number in frames if not _is_in_a_library(frame)]
     for place in traceback.StackSummary.extract(own[-1:]):
         return f"Line {place.lineno}, in {place.name}: {place.line}".rstrip(": ")
     return ""
+
+
+def _is_in_a_library(frame: FrameType) -> bool:
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    folders = Path(frame.f_globals.get("__file__") or "").parts
+    return package in _LIBRARIES or "site-packages" in folders or "dist-packages" in folders
 
 
 def explain(error: BaseException) -> str:
@@ -87,9 +91,13 @@ def explain(error: BaseException) -> str:
     return "\n".join(filter(None, [what, line, advice_on(f"{what}\n{line}")]))
 
 
+def is_stub_error(error: BaseException) -> bool:
+    """torch raises NotImplementedError too, but with a message. A stub's has none."""
+    return type(error) is NotImplementedError and not error.args
+
+
 def feedback_on(error: BaseException) -> Feedback:
-    # torch raises NotImplementedError too, but with a message. A stub's has none.
-    if any(type(cause) is NotImplementedError and not cause.args for cause in causes(error)):
+    if any(map(is_stub_error, causes(error))):
         return Feedback(Status.NOT_ATTEMPTED, STUB_LEFT_IN)
     if isinstance(error, Unfinished):
         return Feedback(Status.NOT_ATTEMPTED, str(error))

@@ -9,9 +9,10 @@ import torch
 
 from kitlib.bugs.index_put_int32 import as_index_add, cpu_kernels
 from kitlib.workshop.exercises import triton_steps
-from kitlib.workshop.exercises.calling import call
+from kitlib.workshop.exercises.examples import agrees_with
 from kitlib.workshop.exercises.feedback import Wrong, require_same
 from kitlib.workshop.exercises.kinds import FindIt, Predict, WriteTheFix, WriteTheTest
+from kitlib.workshop.exercises.learner_code import call
 
 
 def _additions() -> Iterator[tuple[torch.Tensor, int, torch.Tensor, torch.Tensor, float]]:
@@ -71,11 +72,35 @@ def _index_add(
         index, source = index[is_last], source.index_select(dim, is_last.nonzero().flatten())
     if fault == "input":
         x = torch.zeros_like(x)
-    dim, alpha = 0 if fault == "dim" else dim, 1 if fault == "alpha" else alpha
+    if fault == "dim":
+        dim = 0
+    if fault == "alpha":
+        alpha = 1
     return torch.index_add(x, dim, index, source, alpha=alpha) if fault else result
 
 
+def _added(x: torch.Tensor, index: torch.Tensor, source: torch.Tensor) -> torch.Tensor:
+    return x.index_add(0, index, source)
+
+
+def _vector_additions() -> Iterator[tuple[torch.Tensor, ...]]:
+    for x, dim, index, source, alpha in _additions():
+        if (x.ndim, dim, alpha) == (1, 0, 1):
+            yield x, index, source
+
+
 EXERCISES = (
+    WriteTheFix(
+        number="2.0",
+        marked=False,
+        answer="index_add_by_hand",
+        checker=agrees_with(_added, _vector_additions),
+        hints=(
+            "Go through index and source together.",
+            "index[i] says which slot of out gets source[i]. A slot may be named twice.",
+            "for i, slot in enumerate(index): out[slot] += source[i]",
+        ),
+    ),
     Predict(
         number="2.1",
         right="c",
@@ -174,6 +199,7 @@ EXERCISES = (
         number="2.8",
         right="index_add_cuda_out index_add_cuda index_add_cuda_ index_add_cuda_impl",
         wanted="The answer is the name of a C++ function, from the dispatch: lines of an entry.",
+        around="CUDA dispatch",
         evidence={
             "index_add_cuda_out index_add_cuda index_add_cuda_ index_add_cuda_impl": "Only the "
             "GPU failed, and this is the one part of index_add that the CPU does not share.",
@@ -198,6 +224,38 @@ EXERCISES = (
             "The entry names no kernel. Its structured_delegate says which entry does.",
             'Run show.native_functions("index_add.out"), and read the lines under dispatch:.',
             "Each of those lines has a dispatch key and a function. The key for NVIDIA is CUDA.",
+        ),
+    ),
+    FindIt(
+        number="2.9",
+        edition=4,
+        right="index_select",
+        wanted="The answer is one Python function of PyTorch, in torch/_decomp or torch/_refs.",
+        around="_refs",
+        evidence={
+            "index_select": "The program never calls it: it is the gradient of index_add. It "
+            "accepts an int32 index, and hands that to an operator that does not.",
+            "take_along_dim": "That raises the error, but it never promised to take int32. Who "
+            "handed it the index?",
+            "index_add _index_add index_add_": "The forward pass is right, and that "
+            "decomposition runs only there. Which operators does the backward pass call?",
+            "embedding embedding_dense_backward embedding_backward": "Take the embedding out of "
+            "the program, and the error stays.",
+            "gather scatter_add scatter index index_put": "The program still fails without that "
+            "step, and the stack at the error has no such function.",
+            "backward grad autograd": "The error does come from the backward pass, but aot_eager "
+            "runs the same one, and is right. What does the next backend add?",
+            "_fn wrapper out_wrapper __torch_dispatch__ maybe_handle_decomp": "That only passes "
+            "the call on, for every operator. Look for a function named after one operator.",
+            "_refs decompositions decomposition": "The fault is in there. Name the one function.",
+        },
+        hints=(
+            "The first backend that fails adds decompositions. Those are in torch/_decomp and "
+            "torch/_refs.",
+            "The message names an operator that the program never calls. Search those folders "
+            "for it, or read the traceback from its end.",
+            "One call of that operator is in the decomposition of another. Stop there, and print "
+            "index.dtype.",
         ),
     ),
 )

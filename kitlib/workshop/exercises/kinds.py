@@ -10,24 +10,27 @@ import textwrap
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from types import FunctionType
 from typing import Any, ClassVar
 
 import torch
 
 from kitlib import catalog, paths, releases
-from kitlib.errors import KitError, is_unfinished, why_unavailable
+from kitlib.errors import KitError, causes, is_unfinished, why_unavailable
 from kitlib.formatting import wrapped
 from kitlib.process.timer import TooSlow, time_limit
 from kitlib.workshop.exercises.advice import advice_on
-from kitlib.workshop.exercises.calling import LatestPrints, forget_prints
 from kitlib.workshop.exercises.feedback import (
     Feedback,
     Status,
     Wrong,
     describe,
     feedback_on,
+    is_stub_error,
     learners_line,
 )
+from kitlib.workshop.exercises.learner_code import LatestPrints, forget_prints
+from kitlib.workshop.exercises.named_places import guesses_in
 from kitlib.workshop.exercises.portable_source import source_with_helpers
 from kitlib.workshop.publish import pack
 from kitlib.workshop.stubs import is_untouched, without_markers
@@ -40,14 +43,11 @@ class Exercise:
     hints: tuple[str, str, str]
     hints_shown: int = 0
     edition: int = 1  # the first edition of the notebooks that has it
+    marked: bool = True  # a warm-up has no mark, and nor has an exercise of a primer
+    notebook: str = ""  # needed only where the number does not start with that of a lesson
 
     # What an old release prints before it runs the learner's function, or the model's.
     headings: ClassVar[tuple[str, str]] = "Your own answer:", "The model answer:"
-
-    @property
-    def since_release(self) -> bool:
-        """Whether the notebooks of the first release lack it."""
-        return self.edition > 1
 
     def verify(self, answer: Any, *more: Any) -> str | Feedback:
         """Say what a right answer was tried on, or raise `Wrong`."""
@@ -133,7 +133,7 @@ class Exercise:
         """
         versions = [version] if isinstance(version, str) else version
         absent = [each for each in versions if not releases.is_installed(each)]
-        model = without_markers(self._model_cell).partition("\n\n\nexercise(")[0]
+        model = self.model_answer
         own = textwrap.dedent(inspect.getsource(answer))
         if ast.dump(ast.parse(own)) != ast.dump(ast.parse(model)):
             if "raise NotImplementedError" in own:
@@ -155,7 +155,7 @@ class Exercise:
 
     @functools.cached_property
     def _cells_up_to_check(self) -> list[Any]:
-        lesson = catalog.find(self.number.partition(".")[0]).notebook
+        lesson = self.notebook or catalog.find(self.number.partition(".")[0]).notebook
         notebook = pack.read(paths.NOTEBOOKS / f"{lesson}.ipynb")
         cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
         return cells[: (self.position_in(pack.code_cells(notebook)) or 0) + 1]
@@ -164,6 +164,11 @@ class Exercise:
     def _model_cell(self) -> str:
         sources = (cell.source for cell in reversed(self._cells_up_to_check))
         return next(source for source in sources if "BEGIN SOLUTION" in source)
+
+    @property
+    def model_answer(self) -> str:
+        """The code that answers this exercise in the complete lesson, without its check."""
+        return without_markers(self._model_cell).partition("\n\n\nexercise(")[0]
 
     def _is_stub(self, text: str) -> bool:
         cell = self._model_cell
@@ -200,19 +205,16 @@ class FindIt(Exercise):
     right: str  # a key of `evidence`
     evidence: Mapping[str, str]
     wanted: str  # what kind of name is asked for, and where to look for it
+    around: str = ""  # the names of what holds the right place, which an answer may give too
     answer: str = "suspect"
     edition: int = 3
 
     def verify(self, answer: Any, *more: Any) -> str:
         name = str(getattr(answer, "__qualname__", answer))
-        places = {each.lower(): place for place in self.evidence for each in place.split()}
-        # A name may come in a phrase, after its module or namespace, or with its arguments.
-        bare = re.sub(r"\(.*\)|\b(the|function|method|operator|variant)\b|[`'\"]", "", name.lower())
-        parts = re.split(r"[.:/]+ *", bare.strip(". "))
-        if re.search(r"[ ,]", "".join(parts)):  # several guesses are no answer
-            parts = []
-        endings = (".".join(parts[start:]) for start in range(len(parts)))
-        place = next((places[ending] for ending in endings if ending in places), None)
+        guesses = guesses_in(name, self.evidence, self.around)
+        if len(guesses) > 1:
+            raise Wrong(f"That reads as more than one guess. Give one name alone. {self.wanted}")
+        place = guesses[0] if guesses else None
         if place is None:
             raise Wrong(f"Nothing in the evidence points to {name!r}. {self.wanted}")
         if place != self.right:
@@ -223,9 +225,27 @@ class FindIt(Exercise):
 @dataclass(kw_only=True)
 class WriteTheFix(Exercise):
     checker: Callable[..., str | Feedback]
+    builds_on: Exercise | None = None  # an earlier exercise, whose answer this one's may call
 
     def verify(self, answer: Any, *more: Any) -> str | Feedback:
-        return self.checker(answer, *more)
+        try:
+            return self.checker(answer, *more)
+        except Exception as error:
+            earlier = self.builds_on
+            if not earlier or not _reached_stub(error, earlier.answer):
+                raise
+        # The learner has skipped the earlier exercise, which says nothing of this answer.
+        model: dict[str, Any] = {}
+        exec(earlier.model_answer, model)
+        names = answer.__globals__ | {earlier.answer: model[earlier.answer]}
+        with_model = FunctionType(answer.__code__, names, None, None, answer.__closure__)
+        passed = self.checker(with_model, *more)
+        return f"{passed}\nExercise {earlier.number} is not finished, so its model answer stood in."
+
+
+def _reached_stub(error: Exception, function: str) -> bool:
+    stubs = filter(is_stub_error, causes(error))
+    return any(traceback.extract_tb(stub.__traceback__)[-1].name == function for stub in stubs)
 
 
 @dataclass(kw_only=True)
@@ -264,7 +284,7 @@ class WriteTheTest(Exercise):
             print(
                 wrapped(
                     f"\N{BALLOT X} Your test passes on {on}, so it proves nothing yet. Either its "
-                    "inputs do not reach the bug, or this release of PyTorch has mended it."
+                    "inputs do not reach the bug, or this release of PyTorch has fixed it."
                 )
             )
 

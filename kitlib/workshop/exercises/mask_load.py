@@ -1,16 +1,17 @@
 """Exercises of 03_mask_load."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import torch
 from torch import fx
 
 from kitlib.bugs import lanes, mask_load
-from kitlib.workshop.exercises.calling import asking, call
+from kitlib.workshop.exercises.examples import agrees_with
 from kitlib.workshop.exercises.feedback import Wrong, require_same
 from kitlib.workshop.exercises.kinds import FindIt, Predict, WriteTheFix, WriteTheTest
+from kitlib.workshop.exercises.learner_code import asking, call
 
 _BYTES = torch.tensor([0, 0, 0, 0, 1, 1, 2, 3, 127, 128, 200, 255], dtype=torch.uint8)
 
@@ -41,16 +42,17 @@ def check_kernel(source: str) -> str:
     results, fault = lanes.watch_each(source, inputs)
     for (a, b, x), (yours, by_vector) in zip(inputs, results, strict=False):
         situation, expected = f"With n = {len(x)}:", torch.where(a != 0, x * b, x)
-        unwritten = "\n(inf marks an element that your kernel never wrote.)" * bool(
-            yours.isinf().any()
-        )
-        require_same(situation + unwritten, expected, yours, a=a, b=b, x=x)
+        if yours.isinf().any():
+            situation += "\n(inf marks an element that your kernel never wrote.)"
+        require_same(situation, expected, yours, a=a, b=b, x=x)
         situation += "\nYour vector loop stores wrong values. Your scalar loop then covers them up."
         require_same(situation, expected, by_vector.where(~by_vector.isinf(), yours), a=a, b=b, x=x)
     if fault:
         n = len(inputs[min(len(results), len(inputs) - 1)][2])
-        why = " Does a loop never end?" * fault.startswith("ran for")
-        raise Wrong(f"With n = {n}, your kernel {fault}.{why}")
+        message = f"With n = {n}, your kernel {fault}."
+        if fault.startswith("ran for"):
+            message += " Does a loop never end?"
+        raise Wrong(message)
     message = f"Your kernel matches torch on {len(inputs)} inputs, and stays inside its arrays."
     if all(stored.by_vector.isinf().all() for stored in results):
         message += " It uses no vector, though: that is safe, and slow. Try the vector loop too."
@@ -95,6 +97,11 @@ _PROGRAMS: dict[str, tuple[Callable[..., torch.Tensor], bool]] = {
     ),
     "x * where(x > 2, x > 3, p)": (lambda a, b, p, q, x: x * _where(x > 2, x > 3, p), False),
     "where(x > 2, a.float(), x)": (lambda a, b, p, q, x: _where(x > 2, a.float(), x), False),
+    # Any cast but one to bool computes with the mask's bits, which are a NaN.
+    "where(a.to(torch.int8).bool(), x, -x)": (
+        lambda a, b, p, q, x: _where(a.to(torch.int8).bool(), x, -x),
+        False,
+    ),
     "x * ~p + p": (lambda a, b, p, q, x: x * ~p + p, False),
     "a.clone()": (lambda a, b, p, q, x: a.clone(), False),
 }
@@ -162,7 +169,25 @@ def _pick(fault: str | None, a: torch.Tensor, b: torch.Tensor, x: torch.Tensor) 
     return result * in_vector if fault == "tail" else result
 
 
+def _picks() -> Iterator[tuple[torch.Tensor, ...]]:
+    for n in (6, 19, 1):
+        operands = _operands(n)
+        yield operands["a"], operands["b"], operands["x"]
+    yield torch.tensor([3, 9, 2]).byte(), torch.tensor([3, 10, 1]).byte(), -torch.ones(3) / 2
+
+
 EXERCISES = (
+    WriteTheFix(
+        number="3.0",
+        marked=False,
+        answer="pick_by_hand",
+        checker=agrees_with(mask_load.pick, _picks),
+        hints=(
+            "Loop over i in range(len(x)), and decide for one element at a time.",
+            "Where a[i] equals b[i], it is not greater.",
+            "Return [x[i] if a[i] > b[i] else -x[i] for i in range(len(x))].",
+        ),
+    ),
     Predict(
         number="3.1",
         right="c",
@@ -228,6 +253,7 @@ EXERCISES = (
         number="3.5",
         right="CppVecKernel.load",
         wanted="The answer is one of the methods that the search found, with its class.",
+        around="CppVecKernel inductor cpp",
         evidence={
             "CppVecKernel.load": "It wrote flag_to_float, the one step of the vector loop that "
             "has no twin in the tail. After that step, a and b are masks and not numbers.",
@@ -257,6 +283,34 @@ EXERCISES = (
             "Follow tmp0 back from tmp0 > tmp1. In the tail it is a byte of a. What is it in the "
             "vector loop?",
             "The bytes go through flag_to_float. The search says which method writes that.",
+        ),
+    ),
+    FindIt(
+        number="3.6",
+        edition=4,
+        right="_get_vec_load_line",
+        wanted="The answer is one method in torch/_inductor/codegen/cpp.py.",
+        around="CppVecKernel inductor cpp",
+        evidence={
+            "_get_vec_load_line": "It loads each byte, and then makes a mask of it. From there "
+            "on, every byte that was not 0 is 1.",
+            "load": "You are close. That returns the wrong line, but another method wrote it.",
+            "_load_or_store_non_contiguous": "These tensors are contiguous. Stop in that method, "
+            "and you will see that it never runs.",
+            "_get_mask_type _get_mask_cast VecMask": "That only spells the type of a mask, and "
+            "does it rightly. Who asked for a mask?",
+            "get_to_dtype_expr to_dtype convert": "That can write such a line, but only for a "
+            "cast to or from bool, and the program has none. Stop there, and print the dtypes.",
+            "maximum minimum where blendv gt mul": "That step does what the program says. Its "
+            "inputs are already wrong, so follow them back to their first line.",
+            "store _get_store_line": "The values are wrong before they are stored.",
+            "CppVecKernel CppVecOverrides inductor cpp": "That has many methods. Name one of them.",
+        },
+        hints=(
+            "Only Inductor is wrong, so read the C++ that it writes: that log is output_code.",
+            "Pair each line of the loop with a step of the program. One line does something "
+            "that no step asked for. Search the generator for a piece of it.",
+            "Several methods can write `::from<`. Stop in each, and see which of them runs.",
         ),
     ),
 )

@@ -3,26 +3,30 @@
 import contextlib
 import inspect
 import traceback
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy
 import torch
 
+from kitlib.errors import KitError
+from kitlib.formatting import wrapped
 from kitlib.internals import interpreter
 from kitlib.kernels import triton_runtime
+from kitlib.process.timer import time_limit
 from kitlib.show.memory import Access, Trace, accesses
 from kitlib.show.picture import Picture
-from kitlib.workshop.exercises.feedback import Wrong, learners_line
+from kitlib.workshop.exercises.feedback import explain, learners_line
+
+NOT_A_KERNEL = "This must be a Triton kernel: keep the @triton.jit line above it."
 
 
 @contextlib.contextmanager
-def tracing(arrays: Mapping[str, torch.Tensor], backwards: bool = False) -> Iterator[Trace]:
+def tracing(arrays: Mapping[str, torch.Tensor], order: Sequence[int] = ()) -> Iterator[Trace]:
     """Record the accesses of the launches in the block. One outside the arrays is not made.
 
-    The interpreter is kinder than a GPU: it runs the programs in order, and gives 0 for a lane that
-    is masked off. Here they can run `backwards`, and without `other=` such a lane holds rubbish.
+    The interpreter is kinder than a GPU: it runs the programs in turn, and gives 0 for a lane that
+    is masked off. Here `order` says which run, and without `other=` such a lane holds rubbish.
     """
     triton_runtime.require_triton()
     trace = Trace(0, {name: array.numel() for name, array in arrays.items()})
@@ -30,7 +34,8 @@ def tracing(arrays: Mapping[str, torch.Tensor], backwards: bool = False) -> Iter
 
     def start(turn: int, programs: int) -> int:
         nonlocal program
-        trace.programs, program = programs, programs - 1 - turn if backwards else turn
+        trace.programs = programs
+        program = order[turn] if order else turn
         return program
 
     def allow(verb: str, address: int) -> bool:
@@ -41,11 +46,8 @@ def tracing(arrays: Mapping[str, torch.Tensor], backwards: bool = False) -> Iter
             trace.accesses[access] = learners_line(reversed(stack))
         return not trace.is_stray(access)
 
-    def refuse_atomic() -> NoReturn:
-        raise Wrong("Atomics land in any order on a GPU, which is the fault that we are avoiding.")
-
     with interpreter.watching(
-        start=start, allow=allow, rubbish=lambda like: _rubbish(like, program), atomic=refuse_atomic
+        start=start, allow=allow, rubbish=lambda like: _rubbish(like, program)
     ):
         yield trace
 
@@ -63,34 +65,36 @@ def stray_access(trace: Trace) -> str | None:
 
 
 def race(trace: Trace) -> str | None:
-    writers = defaultdict(set)
-    for (program, verb, array, element), line in trace.accesses.items():
-        if verb == "stores":
-            writers[array, element].add(program)
-            if len(rivals := writers[array, element]) > 1:
-                return (
-                    f"Programs {min(rivals)} and {max(rivals)} both store {array}[{element}]. On a "
-                    f"GPU they run at once, and race for it. Give each element one owner.\n{line}"
-                )
+    for store, rival in trace.races():
+        first, second = sorted([store.program, rival.program])
+        place = f"{store.array}[{store.element}]"
+        clash = f"Programs {first} and {second} both store {place}"
+        if rival.verb != "stores":
+            clash = f"Program {store.program} stores {place}, which {rival.program} {rival.verb}"
+        return (
+            f"{clash}. On a GPU they run at once, and race for it. Give each element one owner.\n"
+            f"{trace.accesses[store]}"
+        )
     return None
-
-
-@contextlib.contextmanager
-def only_inside(*tensors: torch.Tensor) -> Iterator[None]:
-    with tracing({f"array {i}": tensor for i, tensor in enumerate(tensors)}) as trace:
-        yield
-    if problem := stray_access(trace):
-        raise Wrong(problem)
 
 
 def launch(kernel: Any, grid: Sequence[int], *args: Any, **kwargs: Any) -> None:
     """`kernel[grid](*args, **kwargs)` on the CPU. A stray access is an error, and not a crash."""
-    with only_inside(*(arg for arg in args if isinstance(arg, torch.Tensor))):
-        triton_runtime.launch(kernel, grid, *args, **kwargs)
+    if problem := stray_access(_traced_launch(kernel, grid, args, kwargs)):
+        raise KitError(problem)
 
 
 def draw_launch(kernel: Any, grid: Sequence[int], *args: Any, **kwargs: Any) -> Picture:
     """Launch a kernel, and draw what each program loads and stores, outside its arrays too."""
+    return accesses(_traced_launch(kernel, grid, args, kwargs))
+
+
+def _traced_launch(
+    kernel: Any, grid: Sequence[int], args: Sequence[Any], kwargs: dict[str, Any]
+) -> Trace:
+    """A slip gets its line and some advice, and not the interpreter's traceback."""
+    if not hasattr(kernel, "arg_names"):
+        raise KitError(NOT_A_KERNEL)
     named = dict(zip(kernel.arg_names, args, strict=False)) | kwargs
     arrays = {
         name.removesuffix("_ptr"): value
@@ -98,8 +102,12 @@ def draw_launch(kernel: Any, grid: Sequence[int], *args: Any, **kwargs: Any) -> 
         if isinstance(value, torch.Tensor)
     }
     with tracing(arrays) as trace:
-        triton_runtime.launch(kernel, grid, *args, **kwargs)
-    return accesses(trace)
+        try:
+            with time_limit():
+                triton_runtime.launch(kernel, grid, *args, **kwargs)
+        except Exception as error:
+            raise KitError(wrapped(explain(error))) from error
+    return trace
 
 
 def _distance(address: int, array: torch.Tensor) -> int:

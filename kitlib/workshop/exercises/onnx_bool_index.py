@@ -9,10 +9,11 @@ import onnx
 import torch
 from torch import fx
 
-from kitlib.bugs.onnx_bool_index import as_index_put, export, run_onnx
-from kitlib.workshop.exercises.calling import asking, call
+from kitlib.bugs.onnx_bool_index import OPSET, as_index_put, export, forward, run_onnx
+from kitlib.workshop.exercises.examples import agrees_with
 from kitlib.workshop.exercises.feedback import Wrong, describe, require_same
 from kitlib.workshop.exercises.kinds import FindIt, Predict, WriteTheFix, WriteTheTest
+from kitlib.workshop.exercises.learner_code import asking, call
 from kitlib.workshop.exercises.toy_graphs import ToyGraph, check_guard
 
 
@@ -81,33 +82,61 @@ def _puts() -> Iterator[Put]:
 
 
 def check_in_exporter(symbolic: Callable[..., Any]) -> str:
-    """Each file is run on other inputs too, since an exporter can bake its example in."""
     stand_in = "This is from a stand-in for 1.7.1: today's exporter, with dynamo=False."
     shapes = [[3], [3, 3], [2, 3], [2, 2, 2], [2, 3, 1], [2, 1, 2, 2]]
     kinds = [(False, torch.float32), (True, torch.float32), (True, torch.int64)]
-    programs = [(s, rank, *kind) for kind in kinds for s in shapes for rank in range(len(s), 0, -1)]
-    for shape, rank, accumulate, dtype in programs:
-        put = partial(_put, accumulate=accumulate)
-        x, value = _counting(shape).to(dtype), torch.tensor(-9, dtype=dtype)
-        example = x, _mask(shape[:rank]), value
-        situation = f"{stand_in}\n{Put(x, [example[1]], value, accumulate)}"
-        with asking(), as_index_put(partial(call, situation, symbolic)):
-            file = export(put, *example)
-        others = [(-x, _mask(shape[:rank], 1), -value), (x, example[1] & False, value)]
-        for inputs in [example, *others]:
-            situation = f"{stand_in}\n{Put(inputs[0], [inputs[1]], inputs[2], accumulate)}"
-            if len(onnx.load_from_string(file).graph.input) < len(inputs):
-                raise Wrong(
-                    f"{situation}\nYour file does not read all of x, the mask and the value."
-                )
-            try:
-                yours = run_onnx(file, *inputs)
-            except Exception as error:  # ONNX Runtime's errors share no base class
-                raise Wrong(
-                    f"{situation}\nONNX Runtime refuses your file: {describe(error)}"
-                ) from None
-            require_same(situation, put(*inputs), yours)
-    return f"{stand_in}\nONNX Runtime agrees with eager on all {len(programs)} of your files."
+    puts = [
+        Put(_counting(shape).to(dtype), [_mask(shape[:rank])], torch.tensor(-9, dtype=dtype), adds)
+        for adds, dtype in kinds
+        for shape in shapes
+        for rank in range(len(shape), 0, -1)
+    ]
+    for put in puts:
+        _export_and_compare(symbolic, put, OPSET, stand_in)
+    message = f"{stand_in}\nONNX Runtime agrees with eager on all {len(puts)} of your files."
+
+    # The exercise was set for 1.7.1's opset, so today's costs no mark.
+    try:
+        _export_and_compare(symbolic, puts[-1], None, "")
+    except Wrong:
+        message += (
+            f"\nBut that was at opset {OPSET}. At today's default, your function writes a wrong or "
+            "invalid model. Since opset 13, Unsqueeze takes its axes as an input, and "
+            "unsqueeze(g, p, k) knows both forms."
+        )
+    return message
+
+
+def _export_and_compare(
+    symbolic: Callable[..., Any], example: Put, opset: int | None, heading: str
+) -> None:
+    program = partial(_put, accumulate=example.accumulate)
+    with asking(), as_index_put(partial(call, f"{heading}\n{example}", symbolic)):
+        file = export(program, example.x, *example.indices, example.value, opset=opset)
+    if len(onnx.load_from_string(file).graph.input) < 3:
+        raise Wrong(
+            f"{heading}\n{example}\nYour file does not read all of x, the mask and the value."
+        )
+    for put in _other_inputs(example):
+        situation, inputs = f"{heading}\n{put}", (put.x, *put.indices, put.value)
+        try:
+            yours = run_onnx(file, *inputs)
+        except Exception as error:  # ONNX Runtime's errors share no base class
+            raise Wrong(f"{situation}\nONNX Runtime refuses your file: {describe(error)}") from None
+        require_same(situation, program(*inputs), yours)
+
+
+def _other_inputs(put: Put) -> Iterator[Put]:
+    """The example first. An exporter can bake that in, and arithmetic can pass for a choice."""
+    (mask,) = put.indices
+    yield put
+    yield put._replace(x=-put.x, indices=[_mask(mask.shape, 1)], value=-put.value)
+    yield put._replace(indices=[mask & False])
+    if put.x.is_floating_point():
+        yield put._replace(value=torch.tensor(-torch.inf))
+        yield put._replace(x=put.x * torch.inf)
+    else:
+        yield put._replace(x=put.x + 2**60)  # no float holds these exactly
 
 
 def _put(
@@ -136,7 +165,24 @@ def _assign(
     return x.index_put((mask,), value, accumulate and fault != "overwrites")
 
 
+def _to_cap() -> Iterator[tuple[torch.Tensor]]:
+    yield (torch.arange(6.0),)
+    yield (torch.tensor([2.5, 2.0, -7.0, 100.0]),)
+    yield (torch.tensor([[torch.inf, -torch.inf], [torch.nan, 3.0]]),)
+
+
 EXERCISES = (
+    WriteTheFix(
+        number="4.0",
+        marked=False,
+        answer="cap_without_assigning",
+        checker=agrees_with(forward, _to_cap),
+        hints=(
+            "The condition is the mask that cap assigns under.",
+            "Where it holds, the result is -1.0. Everywhere else it is x.",
+            "Return torch.where(x > 2, -1.0, x).",
+        ),
+    ),
     Predict(
         number="4.1",
         right="c",
@@ -193,7 +239,7 @@ EXERCISES = (
             "Where broadcasts from the last dim, so a mask with fewer dims than x needs a new "
             "last dim for each one that it lacks. To accumulate, choose between x + value and x.",
             "For each axis in range(mask.type().dim(), x.type().dim()), set "
-            'mask = g.op("Unsqueeze", mask, axes_i=[axis]). If accumulate, set '
+            "mask = unsqueeze(g, mask, axis). If accumulate, set "
             'value = g.op("Add", x, value). Then return the Where.',
         ),
     ),
@@ -201,6 +247,7 @@ EXERCISES = (
         number="4.5",
         right="index_put index_put_",
         wanted="The answer is a symbolic function, which is named after an operator in the trace.",
+        around="symbolic_opset11 exporter export",
         evidence={
             "index_put index_put_": "It is the only operator in the trace that writes, and its "
             "translation hands a bool tensor to ScatterND, which takes only int64.",
@@ -225,6 +272,37 @@ EXERCISES = (
             "Go through the trace, and find each operator's nodes in 1.7.1's picture. One "
             "operator accounts for ScatterND, and for the nodes that prepare its inputs.",
             "Only one operator of the trace writes to y. Its name ends in an underscore.",
+        ),
+    ),
+    FindIt(
+        number="4.6",
+        edition=4,
+        right="_is_bool",
+        wanted="The answer is one Python function under torch/onnx.",
+        around="symbolic_helper exporter",
+        evidence={
+            "_is_bool": "It says no of a bool tensor. So the symbolic function that asks it "
+            "takes the mask for a list of positions.",
+            "index_put index_put_": "That wrote the node, so you are close. But it has a branch "
+            "for this very kind of index. Stop there, and see why the branch is not taken.",
+            "ScatterND": "That is the node that is refused, but it is ONNX's operator. Which "
+            "function of PyTorch wrote it, and why?",
+            "masked_scatter masked_fill": "That would have been the right way to go. Stop in it, "
+            "and you will see that it never runs.",
+            "from_value JitScalarType": "Print what it returns for the mask. That is right.",
+            "_unsqueeze_helper _reshape_helper _slice_helper": "That prepares an input as it was "
+            "asked to. The wrong turn came earlier.",
+            "lt Less cumsum clone abs": "Its node is sound, and the runtime does not object to it.",
+            "onnxruntime runtime InferenceSession": "The runtime is right to refuse: the file "
+            "breaks ONNX's rules. It loads the file that your installed torch writes.",
+            "symbolic_helper symbolic_opset11 exporter export": "Name the one function.",
+        },
+        hints=(
+            "The refusal names a node, and the type of one input. Search torch/onnx for the "
+            "node's name, in quotes.",
+            "Read the function that wrote the node. It has a branch that should have taken this "
+            "input another way.",
+            "Stop at that branch's `if`, and print its condition. Then read what that calls.",
         ),
     ),
 )

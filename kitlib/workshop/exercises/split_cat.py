@@ -10,9 +10,10 @@ import torch
 from torch import fx
 
 from kitlib.bugs import split_cat
-from kitlib.workshop.exercises.calling import asking, call
+from kitlib.workshop.exercises.examples import agrees_with
 from kitlib.workshop.exercises.feedback import Wrong, require_same
 from kitlib.workshop.exercises.kinds import FindIt, Predict, WriteTheFix, WriteTheTest
+from kitlib.workshop.exercises.learner_code import asking, call
 from kitlib.workshop.exercises.toy_graphs import ToyGraph, check_guard
 
 aten = torch.ops.aten
@@ -154,7 +155,41 @@ def _sound(order: list[int], every: list[int], same_dim: bool) -> Any:
     return same_dim and order == every
 
 
+def _unswap(y: torch.Tensor) -> torch.Tensor:
+    return y[:, [2, 3, 4, 0, 1, 5, 6, 7]]
+
+
+def _swapped() -> Iterator[tuple[torch.Tensor]]:
+    yield (split_cat.swap(torch.arange(8).reshape(1, 8)),)
+    yield (torch.tensor([[5.0, 1, 8, 2, 9, 4, 0, 3]]),)
+    yield (torch.arange(24).reshape(3, 8),)
+
+
+_ROUND_TRIP = WriteTheFix(
+    number="1.2",
+    answer="is_round_trip",
+    checker=lambda guard: check_guard(guard, _programs(), "a true round trip"),
+    hints=(
+        "Three things must hold: about the pieces' source, the dims, and the order.",
+        "piece.args[0] is a piece's split, and piece.args[1] its position. Collect the "
+        "positions in a list, not a set. The split's sizes say how many there should be.",
+        "Return True when every piece.args[0] is split, split_dim == cat_dim, and "
+        "[piece.args[1] for piece in pieces] == list(range(len(sizes))).",
+    ),
+)
+
 EXERCISES = (
+    WriteTheFix(
+        number="1.0",
+        marked=False,
+        answer="unswap",
+        checker=agrees_with(_unswap, _swapped),
+        hints=(
+            "After the swap, the pieces lie in the order b, a, c.",
+            "b has 2 elements and a has 3, so the sizes to split by are no longer [3, 2, 3].",
+            "b, a, c = y.split([2, 3, 3], dim=1), and then return torch.cat([a, b, c], dim=1).",
+        ),
+    ),
     Predict(
         number="1.1",
         right="b",
@@ -170,18 +205,7 @@ EXERCISES = (
             "A compiler that takes swap for that program does no work on x at all.",
         ),
     ),
-    WriteTheFix(
-        number="1.2",
-        answer="is_round_trip",
-        checker=lambda guard: check_guard(guard, _programs(), "a true round trip"),
-        hints=(
-            "Three things must hold: about the pieces' source, the dims, and the order.",
-            "piece.args[0] is a piece's split, and piece.args[1] its position. Collect the "
-            "positions in a list, not a set. The split's sizes say how many there should be.",
-            "Return True when every piece.args[0] is split, split_dim == cat_dim, and "
-            "[piece.args[1] for piece in pieces] == list(range(len(sizes))).",
-        ),
-    ),
+    _ROUND_TRIP,
     WriteTheTest(
         number="1.3",
         answer="test_split_cat",
@@ -213,6 +237,7 @@ EXERCISES = (
         answer="extra_check",
         edition=2,
         checker=check_in_inductor,
+        builds_on=_ROUND_TRIP,
         hints=(
             "You have written the condition already, in exercise 1.2. It takes the cat's node.",
             "The pattern ends in the cat, so the cat is the match's output node.",
@@ -223,6 +248,7 @@ EXERCISES = (
         number="1.5",
         right="is_valid_splitwithsizes_cat",
         wanted="The answer is the name of one function, and it stands in the rule's decorator.",
+        around="extra_check inductor post_grad",
         evidence={
             "is_valid_splitwithsizes_cat": "That is the rule's extra_check. The pattern fits a "
             "cat in any order, so only this function can tell a swap from a round trip.",
@@ -236,17 +262,40 @@ EXERCISES = (
             "is asked next, once the pattern has been found?",
             "inductor pattern_matcher post_grad post_grad.py": "The evidence agrees, but that "
             "holds many rules. The second graph names one, so read that rule's source.",
-            "dynamo eager aot_eager aotautograd aot_eager_decomp_partition decompositions": "The "
-            "ladder clears that stage: its rung gave the right answer.",
+            "dynamo eager aot_eager aotautograd aot_eager_decomp_partition decompositions": "That "
+            "stage is cleared: the backend that stops after it gave the right answer.",
             "cat cat.default split split_with_sizes split_with_sizes.default getitem": "The first "
             "graph calls that operator rightly, and the second does not call it at all.",
-            "swap": "Eager runs swap rightly, and so do three rungs of the ladder.",
+            "swap": "Eager runs swap rightly, and so do three of the four backends.",
         },
         hints=(
             "The one node of the second graph is named after a function of post_grad.",
-            'Run show.live_source(post_grad, "splitwithsizes_cat_replace"), and read the '
-            "decorator above the function.",
+            "Search the copy for that name, and read the decorator above the function.",
             "The decorator ends with extra_check=, and then the name of the function that decides.",
+        ),
+    ),
+    FindIt(
+        number="1.6",
+        edition=4,
+        right="get_item_args",
+        wanted="The answer is one local variable of the function that you named in exercise 1.5.",
+        around="is_valid_splitwithsizes_cat",
+        evidence={
+            "get_item_args": "It holds the pieces' positions in a set, and two sets are equal in "
+            "any order. So its test shows that every piece is used, but not where.",
+            "get_item_nodes get_item_node": "Those are the pieces themselves, and no test "
+            "compares them with anything. Which variable is made from them?",
+            "split_sizes": "That is right: the sizes of the pieces. The test uses only its "
+            "length. What is on the other side of that comparison?",
+            "split_node cat_node split_nodes cat_nodes": "The tests on that are sound: there is "
+            "one split and one cat, and they use the same dim. Read on.",
+            "match": "That has all the nodes, in the right shape. A later variable keeps less.",
+            "is_valid_splitwithsizes_cat": "That is the function. Name a variable in it.",
+        },
+        hints=(
+            "Stop at the function's last line, and print each variable that an `if` has tested.",
+            "One of them holds the numbers 0, 1 and 2. Print its type too.",
+            "Try `{1, 0, 2} == {0, 1, 2}` in a cell. Which variable is compared in that way?",
         ),
     ),
 )

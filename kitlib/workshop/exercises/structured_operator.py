@@ -29,7 +29,7 @@ def check_entries(entries: str) -> str:
     group, kernels = torchgen_source.parse(entries)
     for variant, schema in _SCHEMAS.items():
         if (entry := getattr(group, variant)) is None:
-            raise Wrong(f"There is no entry for the {variant.replace('inp', 'in-p')} variant.")
+            raise Wrong(f"There is no entry for the {variant} variant, {schema.split('(')[0]}.")
         if _essence(str(entry.func)) != _essence(schema):
             raise Wrong(
                 f"Line {entry.loc.line} of your cell declares {entry.func}, and not {schema}."

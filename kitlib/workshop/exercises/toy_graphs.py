@@ -7,8 +7,8 @@ import torch
 from torch import fx
 
 from kitlib.internals.tensors import tree_map
-from kitlib.workshop.exercises.calling import call
 from kitlib.workshop.exercises.feedback import Wrong
+from kitlib.workshop.exercises.learner_code import call
 
 
 class Candidate(Protocol):
@@ -35,8 +35,10 @@ def check_guard(guard: Callable[[fx.Node], bool], programs: Iterable[Candidate],
             fired += 1
             program.require_sound(graph.values[node])
         elif program.must_fire:
-            forgot = "\nIt returned None. Is a `return` missing?" * (verdict is None)
-            raise Wrong(f"Your check is safe here, but refuses {plain}:\n{program}{forgot}")
+            message = f"Your check is safe here, but refuses {plain}:\n{program}"
+            if verdict is None:
+                message += "\nIt returned None. Is a `return` missing?"
+            raise Wrong(message)
     return f"On {tried} graphs your check said yes {fired} times, and was right each time."
 
 

@@ -5,10 +5,11 @@ from collections import Counter
 from nbformat import NotebookNode
 
 from kitlib.workshop.cells import checks_in
+from kitlib.workshop.exercises import exercise
 
 
 def label(notebook: NotebookNode) -> None:
-    """Make each cell with a solution an answer, and the last one of each exercise worth a point.
+    """Make each cell with a solution an answer, and the last one of a marked exercise a point.
 
     A check shows its verdict and never raises, so to nbgrader these are "manually graded answers".
     """
@@ -27,7 +28,7 @@ def label(notebook: NotebookNode) -> None:
             "grade_id": name if is_last else f"{name}-part-{answers[number]}",
             "solution": True,
             "grade": True,
-            "points": int(is_last and number != "extra"),
+            "points": int(is_last and number != "extra" and exercise(number).marked),
             "locked": False,
             "task": False,
         }

@@ -6,11 +6,10 @@ import linecache
 
 import torch
 
-from kitlib import catalog
 from kitlib.workshop import exercise
-from kitlib.workshop.exercises import of_bug
+from kitlib.workshop.exercises import every_exercise
 
-TASKS = [task for bug in catalog.BUGS for task in of_bug(bug)]
+TASKS = every_exercise()
 _cell_numbers = itertools.count()
 
 
@@ -28,6 +27,7 @@ def run_cell(number, source):
     if source.startswith("%%"):
         return "\n" + source.partition("\n")[2]
     names = {"torch": torch, "reduce": functools.reduce, "__name__": "__main__"}
+    names["aten"] = torch.ops.aten
     if "_kernel(" in source:
         import triton.language
 

@@ -61,7 +61,7 @@ OTHER_RIGHT_ANSWERS = [
     ),
     ("2.4", "[None] * dim + [index.long()]", "(None,) * dim + (index.to(torch.int64),)"),
     ("2.7", "tl.where(index == slot, 1.0, 0.0)", "(index == slot).to(tl.int32)"),
-    ("4.4", "axes_i=[axis]", "axes_i=[-1]"),
+    ("4.4", "unsqueeze(g, mask, axis)", "unsqueeze(g, mask, -1)"),
     ("5.4", "- func: my_clamp_(", "- variants: function\n  func: my_clamp_("),
     ("4.2", "indices[0].shape == x.shape", "indices[0].ndim == x.ndim"),
     ("5.2", PROMOTE, "sum(t.new_empty(1) for t in tensors).dtype"),
@@ -133,7 +133,7 @@ WRONG_ANSWERS = [
     ("4.4", "if accumulate", "if False", "True)"),
     ("4.4", '"Where", mask, value', '"ScatterND", value, mask', "ONNX Runtime refuses your file"),
     ("4.4", 'g.op("Add", x, value)', "x + value", "g.op does its arithmetic"),
-    ("4.4", "axes_i", "axes", "ends in its type"),
+    ("4.4", "unsqueeze(g, mask, axis)", 'g.op("Unsqueeze", mask, axes=[axis])', "ends in its type"),
     ("4.4", "return g.op", "g.op", "must return what g.op made"),
     ("5.2", "return shape,", "return shape if out is None else x.shape,", "out = "),
     (
@@ -224,7 +224,7 @@ def test_a_wrong_answer_fails_and_is_told_why(number, old, new, said):
         ("2.2", "index = ", "while slot >= 0: n += 0\n    index = ", "Line 5"),
         ("2.4", "indices = ", "while True: pass\n    indices = ", "Line 3"),
         ("3.2", "i += 8", "", "With n = 8"),
-        ("4.4", "if accumulate", "while True: pass\n    if accumulate", "Line 10"),
+        ("4.4", "if accumulate", "while True: pass\n    if accumulate", "Line 11"),
     ],
 )
 def test_an_answer_that_never_ends_is_stopped(number, old, new, line, monkeypatch):
@@ -330,5 +330,5 @@ def test_hints_come_one_at_a_time(capsys):
     assert re.findall(r"Hint (\d)", capsys.readouterr().out) == ["1", "2", "3", "3"]
     with pytest.raises(KitError, match="numbered 1 to 3"):
         task.hint(4)
-    with pytest.raises(KitError, match=r"There are: 1\.1, 1\.2"):
+    with pytest.raises(KitError, match=r"There are: .*1\.1, 1\.2"):
         exercise("9.9")

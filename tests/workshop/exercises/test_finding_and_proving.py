@@ -1,5 +1,8 @@
 """The learner names the fault before the lesson does, and sees their own test fail on it."""
 
+import itertools
+import re
+
 import pytest
 import torch
 
@@ -11,10 +14,13 @@ from kitlib.workshop.exercises import of_bug
 from kitlib.workshop.exercises.kinds import FindIt, Status, WriteTheTest
 from kitlib.workshop.exercises.portable_source import source_with_helpers
 from kitlib.workshop.publish import pack
-from tests.workshop.exercises.answers import model, run_cell
+from tests.workshop.exercises.answers import TASKS, model, run_cell
 from tests.workshop.exercises.test_other_styles import ANSWERS
 
 each_bug = pytest.mark.parametrize("bug", catalog.BUGS, ids=lambda bug: bug.name)
+each_search = pytest.mark.parametrize(
+    "task", [task for task in TASKS if isinstance(task, FindIt)], ids=lambda task: task.number
+)
 
 
 def cells_of(bug):
@@ -26,9 +32,8 @@ def the(kind, bug):
     return task
 
 
-@each_bug
-def test_each_suspect_is_told_its_own_evidence(bug):
-    task = the(FindIt, bug)
+@each_search
+def test_each_suspect_is_told_its_own_evidence(task):
     for place, evidence in task.evidence.items():
         for name in place.split():
             feedback = task.judge(name)
@@ -36,23 +41,45 @@ def test_each_suspect_is_told_its_own_evidence(bug):
             assert (feedback.status is Status.PASSED) == (place == task.right)
 
 
-@each_bug
-def test_a_guess_or_a_list_of_guesses_does_not_pass(bug):
-    task = the(FindIt, bug)
+@each_search
+def test_a_guess_or_a_list_of_guesses_does_not_pass(task):
     right, wrong = (place.split()[0] for place in list(task.evidence)[:2])
     assert right in task.right
-    for guess in ("", 3, "relu", f"{wrong} or {right}", f"{wrong}, {right}", [wrong, right]):
+    guesses = ["", 3, "relu", [wrong, right]]
+    for other, between in itertools.product([wrong, "relu"], [" or ", ", ", "/", " | ", "; "]):
+        guesses += [between.join([other, right]), between.join([right, other])]
+    for guess in guesses:
         feedback = task.judge(guess)
         assert feedback.status is Status.FAILED, guess
         assert task.wanted in feedback.message
 
 
+@pytest.mark.parametrize("number", ["1.5", "1.6", "2.9", "3.6", "4.6", "5.7"])
+def test_nothing_that_a_student_sees_unfolded_names_the_fault(number, tmp_path):
+    task = exercise(number)
+    pack.write(tmp_path, solutions=False)
+    cells = pack.read(tmp_path / f"{catalog.find(number[0]).notebook}.ipynb").cells
+    name = task.right.split()[0]
+    for cell in cells:
+        if name in cell.source:
+            assert "<details>" in cell.source or cell.metadata.jupyter.source_hidden
+    assert name not in (paths.DATA / "symptoms" / f"{catalog.find(number[0]).name}.py").read_text()
+
+
 @each_bug
-def test_the_prose_does_not_name_the_fault_first(bug):
-    task, cells = the(FindIt, bug), cells_of(bug)
-    check = next(i for i, c in enumerate(cells) if f'"{task.number}").check' in c.source)
-    prose = "".join(cell.source for cell in cells[:check] if cell.cell_type == "markdown")
-    assert task.right.split()[0] not in prose
+def test_the_search_comes_before_the_cause_and_the_optional_parts_come_last(bug):
+    text = "\n".join(cell.source for cell in cells_of(bug) if cell.cell_type == "markdown")
+    headings = re.findall(r"(?m)^## (.*)", text)
+    end = headings.index("Takeaways") + 1
+    assert headings[:3] == ["Reproduce", "Find it", "The cause"]
+    assert [h.endswith("(optional)") for h in headings] == [i >= end for i in range(len(headings))]
+
+
+@each_bug
+def test_the_stored_symptom_fails_and_then_the_fix_ends_it(bug):
+    runs = [c for c in cells_of(bug) if c.cell_type == "code" and "hunt.run(" in c.source]
+    first, last = (cell.outputs[-1].data["text/plain"] for cell in (runs[0], runs[-1]))
+    assert "status 1" in first and "succeeded" in last
 
 
 @each_bug
@@ -65,9 +92,9 @@ def test_the_learner_writes_code_before_the_prediction(bug):
 def test_the_stored_proof_fails_on_the_bug_and_then_passes(bug):
     outputs = [output for cell in cells_of(bug) for output in cell.get("outputs", [])]
     lines = "".join(output.get("text", "") for output in outputs).splitlines()
-    *fails, passes = (line for line in lines if line[1:].startswith(" Your test"))
-    assert fails and all(line.startswith("✓ Your test fails on") for line in fails)
-    assert passes.startswith("✓ Your test passes on")
+    verdicts = [line for line in lines if line[1:].startswith(" Your test")]
+    assert all(line.startswith("✓") for line in verdicts)
+    assert "fails on" in verdicts[0] and "passes on" in verdicts[-1]
 
 
 @each_bug

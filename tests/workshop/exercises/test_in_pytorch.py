@@ -58,7 +58,7 @@ def test_lesson_1_in_inductors_rule():
         ("3.4", "return True", "return False", "refuses the plain mask"),
         ("5.5", "return (x", "while (true) {} return (x", "ran for more than 5 s"),
         ("5.5", "return (x", "*(volatile int*)0 = 1; return (x", "crashed"),
-        ("5.5", "_isnan(lo)", "lo.isnan()", "at line 17 of your cell"),
+        ("5.5", "_isnan(lo)", "lo.isnan()", "at line 18 of your cell"),
     ],
 )
 def test_a_near_miss_is_told_what_pytorch_did(number, old, new, said):
@@ -128,7 +128,7 @@ def test_lesson_4_in_todays_exporter():
     stock = onnx_bool_index.export(put, x)
     with onnx_bool_index.as_index_put(answer("4.4")):
         assert torch.equal(exported(), put(x))
-    with onnx_bool_index.as_index_put(answer("4.4", "axes_i=[axis]", "axes_i=[0]")):
+    with onnx_bool_index.as_index_put(answer("4.4", "mask, axis)", "mask, 0)")):
         assert not torch.equal(exported(), put(x))
     assert onnx_bool_index.export(put, x) == stock
 

@@ -12,7 +12,6 @@ COMPILED = ("3.2", "3.4", "5.5")  # each of their mutants takes a C++ build
 _ADDS_NOTHING = "source holds 0 in a masked lane, so it adds nothing to whichever slot it names"
 _NO_ROOM = "a mask of x's whole shape leaves no dim for a second index"
 _LONGER_TAIL = "the scalar tail does what the vectors leave"
-_ANY_CAST = "every cast of a byte keeps whether it is zero, and its users are still asked"
 STILL_RIGHT = {
     "2.2": {
         "index_ptr + offsets, mask=offsets < n)": _ADDS_NOTHING,
@@ -26,7 +25,6 @@ STILL_RIGHT = {
         "i += 7": "the vectors overlap, and store the same value twice",
         "a[i] > 0": "a byte is never negative",
     },
-    "3.4": {"'to_dtype' and is_mask": _ANY_CAST, "'to_dtype' and True": _ANY_CAST},
     "4.2": {
         "one_mask = indices[0]": _NO_ROOM,
         "one_mask = True": _NO_ROOM,
@@ -50,7 +48,7 @@ def of_kind(kind):
     tasks = [
         pytest.param(t, marks=pytest.mark.slow if t.number in COMPILED else pytest.mark.long)
         for t in TASKS
-        if isinstance(t, kind)
+        if t.marked and isinstance(t, kind)
     ]
     return pytest.mark.parametrize("task", tasks, ids=lambda t: t.number)
 

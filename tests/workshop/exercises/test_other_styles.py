@@ -200,7 +200,7 @@ def index_put(g, x, indices, value, accumulate):
     if lacking := list(range(mask.type().dim(), x.type().dim())):
         mask = g.op("Unsqueeze", mask, axes_i=lacking)
     if symbolic_helper._parse_arg(accumulate, "b"):
-        return g.op("Add", x, g.op("Where", mask, value, g.op("Sub", value, value)))
+        return g.op("Where", mask, g.op("Add", value, x), x)
     return g.op("Where", g.op("Not", mask), x, value)
 """
 ]
@@ -274,6 +274,11 @@ TORCH_IMPL_FUNC(my_clamp_out)(const Tensor& self, const Tensor& min, const Tenso
 ]
 NAMES = {
     "1.5": ['"`post_grad.is_valid_splitwithsizes_cat(match)`"'],
+    "1.6": ['"get_item_args, in is_valid_splitwithsizes_cat"'],
+    "2.9": ['"torch._refs.index_select"', '"index_select in torch/_refs/__init__.py, line 4377"'],
+    "3.6": ['"_get_vec_load_line"', '"torch/_inductor/codegen/cpp.py:2784 _get_vec_load_line()"'],
+    "4.6": ['"symbolic_helper._is_bool"'],
+    "5.7": ['"type_casts.<locals>.inner"', '"inner, in type_casts"'],
     "2.8": ['"at::native::index_add_cuda_out"', '"CUDA: index_add_cuda_out"'],
     "3.5": ['" torch._inductor.codegen.cpp.CppVecKernel.load() "', '"cppveckernel::load"'],
     "4.5": ['"aten::index_put_"', '"symbolic_opset11.py:index_put"'],
@@ -284,7 +289,9 @@ COMPILED = ("1.4", "3.4", "5.5")
 
 
 def test_every_exercise_has_one():
-    assert set(ANSWERS) == {task.number for task in TASKS if not isinstance(task, Predict)}
+    assert set(ANSWERS) == {
+        task.number for task in TASKS if task.marked and not isinstance(task, Predict)
+    }
 
 
 @pytest.mark.parametrize(

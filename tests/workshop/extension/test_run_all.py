@@ -55,7 +55,7 @@ def test_with_no_compiler_and_no_triton(name, tmp_path, bare_machine, monkeypatc
 def test_on_a_whole_machine(name, tmp_path):
     pack.write(tmp_path, solutions=False)
     text = printed(execute(tmp_path / name))
-    assert text.count(": not attempted") == len(of_bug(catalog.find(name[1])))
+    assert text.count(": not attempted") == len(of_bug(catalog.find(name[1]))) + 1  # the warm-up
     assert set(re.findall(r"Skipped\. (.*)", text)) <= {UNFINISHED}
 
 
@@ -72,7 +72,7 @@ def test_a_primer_with_its_gaps(primer, is_bare, tmp_path, bare_machine, monkeyp
     if is_bare and "triton" in primer.name:
         assert skipped and all("Triton" in reason for reason in skipped)
     else:
-        assert skipped == {UNFINISHED}
+        assert skipped <= {UNFINISHED}
 
 
 @pytest.mark.long

@@ -19,6 +19,20 @@ def test_the_student_pack_has_no_solution_and_no_output(tmp_path):
         assert not any(cell.get("outputs") for cell in notebook.cells)
 
 
+def test_what_gives_an_exercise_away_is_folded_for_students_only(tmp_path):
+    pack.write(tmp_path / "exercises", solutions=False)
+    pack.write(tmp_path / "lessons", solutions=True)
+    student, solved = (
+        pack.read(tmp_path / folder / "01_split_cat.ipynb").cells
+        for folder in ("exercises", "lessons")
+    )
+    (cause,) = (cell.source for cell in student if "a set has no order" in cell.source)
+    assert cause.startswith("## The cause\n\n<details><summary><b>Open this after exercise 1.6.")
+    (drawing,) = (cell for cell in student if cell.source.startswith("show.pieces"))
+    assert drawing.metadata.jupyter.source_hidden
+    assert not any("<details>" in cell.source or "jupyter" in cell.metadata for cell in solved)
+
+
 @pytest.mark.parametrize(
     ("source", "stub"),
     [
