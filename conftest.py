@@ -23,7 +23,7 @@ NO_TRITON = re.compile(
 )
 # nbval runs a notebook in its own folder, where it makes working copies of PyTorch, and tests.
 NOTEBOOKS = Path(__file__).parent / "notebooks"
-collect_ignore_glob = ["notebooks/pytorch-*"]
+collect_ignore_glob = ["notebooks/pytorch-*", "notebooks/primers/pytorch-*"]
 
 
 def pytest_addoption(parser):
@@ -37,8 +37,12 @@ def pytest_configure(config):
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(HIDE_TRITON), inherited]))
     runs_notebooks = config.getoption("nbval", False) or config.getoption("nbval_lax", False)
     if runs_notebooks and not hasattr(config, "workerinput"):
-        before = set(NOTEBOOKS.glob("pytorch-*"))  # these hold somebody's work
-        config.add_cleanup(lambda: remove(set(NOTEBOOKS.glob("pytorch-*")) - before))
+        before = made_by_notebooks()  # these hold somebody's work
+        config.add_cleanup(lambda: remove(made_by_notebooks() - before))
+
+
+def made_by_notebooks():
+    return {*NOTEBOOKS.glob("pytorch-*"), *NOTEBOOKS.glob("primers/pytorch-*")}
 
 
 def remove(made):

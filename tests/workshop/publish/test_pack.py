@@ -11,7 +11,7 @@ from tests.command import kitlib
 
 def test_the_student_pack_has_no_solution_and_no_output(tmp_path):
     assert kitlib("workshop", tmp_path / "é é").returncode == 0
-    assert len(pack.primers()) == 2
+    assert len(pack.primers()) == 4
     for lesson in pack.notebooks():
         notebook = pack.read(tmp_path / "é é" / lesson.relative_to(paths.NOTEBOOKS))
         nbformat.validate(notebook)
