@@ -93,7 +93,7 @@ def _run(
         raise KitError(f"The edit to {swap[0]} cannot be made in a PyTorch that is running.")
     terminal = _Terminal()
     debugger = pdb.Pdb(stdin=terminal, stdout=terminal, nosigint=True, readrc=False)
-    sys.breakpointhook = lambda: debugger.set_trace(sys._getframe(1))
+    sys.breakpointhook = lambda *args, **kwargs: debugger.set_trace(sys._getframe(1))
     sys.argv[:] = [str(script), *args]
     sys.path.insert(0, str(script.parent))
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]

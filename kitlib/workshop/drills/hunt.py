@@ -92,7 +92,7 @@ class Hunt:
         if isinstance(place, str):
             definition = _definition(path, place)
             line = definition.lineno
-            first = min(each.lineno for each in [definition, *definition.decorator_list])
+            first = min([line, *(each.lineno for each in definition.decorator_list)])
             last = definition.end_lineno or line
         else:
             line = _existing_line(path, place)

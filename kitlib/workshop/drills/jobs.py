@@ -76,7 +76,8 @@ def _all(
 
 def _run(symptom: SymptomScript, watched: Collection[str]) -> Showing:
     names: dict[str, Any] = {"__name__": "__main__"}
-    error, counts, lines = None, {}, set()
+    error, counts = None, {}
+    lines: Collection[tuple[str, int]] = ()
     sys.argv[1:] = []
     with contextlib.ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings(action="ignore"))

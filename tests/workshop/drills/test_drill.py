@@ -45,7 +45,7 @@ def test_bad_arguments_are_refused_before_any_work(tmp_path):
     assert [each.name for each in tmp_path.iterdir()] == ["mine.txt"]
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_drill_from_its_symptom_to_its_record(tmp_path, monkeypatch):
     drill = drill_with(monkeypatch, tmp_path / "my drill", "meta", "pooling_output_shape_pad_lr")
     assert drill.copy.diff() == ""
