@@ -111,7 +111,7 @@ def judge(reference: Reference, route: Route) -> Finding:
     exported, given = isinstance(route, Exported), reference.calls_given
     onnx = isinstance(route, Exported) and route.onnx
     run = functools.partial(route.run, reference)
-    found = judge_run(reference, run, exported, given, own_numbers=not exported, onnx=onnx)
+    found = judge_run(reference, run, exported, given, own_random_numbers=not exported, onnx=onnx)
     if found.drew_others and not found.failed:
         with eagers_random_numbers():
             found = replace(judge_run(reference, run, exported, given), eagers_numbers=True)
@@ -131,14 +131,14 @@ def judge_run(
     exported: bool,
     given: int | None = None,
     *,
-    own_numbers: bool = False,
+    own_random_numbers: bool = False,
     onnx: bool = True,
 ) -> Finding:
     """The verdict on a route's outcome, whether this torch or an old release produced it.
 
-    The calls after the first `given` were made up. With `own_numbers`, the route may have drawn
-    other random numbers than eager, and whatever they reach is left out. Of an export, only
-    the first call's tensors are compared, and for `onnx` only those that it returns.
+    The calls after the first `given` were made up. With `own_random_numbers`, the route may have
+    drawn other numbers than eager, and whatever they reach is left out. Of an export, only the
+    first call's tensors are compared, and for `onnx` only those that it returns.
     """
     if exported and onnx and reference.depends_on_the_seed:
         return Finding("skipped", f"{RANDOM}, and ONNX Runtime draws other numbers")
@@ -155,7 +155,7 @@ def judge_run(
         if reference.unrepeatable_parts is None:
             return Finding("skipped", reference.unrepeatable or "")
         unrepeatable = reference.unrepeatable_parts
-        if own_numbers:
+        if own_random_numbers:
             random = reference.random_parts(expected, actual)
     left_out = unrepeatable | random
     if failure := _first_failure(reference, expected, left_out.hidden_in(actual, expected)):

@@ -14,22 +14,22 @@ from .snapshots import plain
 from .trees import tensors
 
 
-class Source(NamedTuple):
+class Differentiated(NamedTuple):
     """A tensor to take a gradient for."""
 
     tensor: torch.Tensor
     edge: Any  # its place in autograd's graph before the call, which may write to it
 
 
-def differentiable(call: Call) -> tuple[Call, dict[str, Source]]:
+def differentiable(call: Call) -> tuple[Call, dict[str, Differentiated]]:
     """The call to make, and the tensors to take gradients for, by their paths."""
     found = {path: tensor for path, tensor in call.inputs().items() if tensor.requires_grad}
     if call.every_float:
         call = _with_floats_that_require_grad(call, found)
-    return call, {path: Source(tensor, _edge(tensor)) for path, tensor in found.items()}
+    return call, {path: Differentiated(tensor, _edge(tensor)) for path, tensor in found.items()}
 
 
-def gradients_of(result: Any, sources: dict[str, Source]) -> dict[str, torch.Tensor]:
+def gradients_of(result: Any, sources: dict[str, Differentiated]) -> dict[str, torch.Tensor]:
     """The gradients of a weighted sum of the outputs. There are none if no output requires grad."""
     outputs = [output for output in tensors(result, "").values() if output.requires_grad]
     if not (outputs and sources):

@@ -1,4 +1,4 @@
-"""Run a call, and note everything that its caller could see."""
+"""Run a call, and note what its caller could see: its error, or its results and its effects."""
 
 from __future__ import annotations
 
@@ -14,17 +14,22 @@ import torch
 
 from .calls import Call, each_call
 from .devices import Generators, numpy_state
-from .gradients import Source, differentiable, gradients_of
+from .gradients import Differentiated, differentiable, gradients_of
 from .snapshots import UNREADABLE, is_dense, kind_of, plain, state_of
-from .snapshots import identical as identical
+from .snapshots import identical as identical  # offered from here too
 from .trees import tensors, walk
 
 PREVIOUS = "the previous call's output"
-FIRST_SEED = 1000  # not one that made the inputs
+FIRST_SEED = 1000  # far from the seeds that inputs are made with
+_COLOURS_ADDRESSES_AND_FOLDERS = re.compile(
+    r"\x1b\[[\d;]*m| at 0x[0-9a-f]+|(?<![\w:/.])/(?:[\w.+-]+/)+"
+)
 
 
 @dataclasses.dataclass
 class Outcome:
+    """What a call did. The keys are paths, such as `output[0]` or `args[1].cache`."""
+
     outputs: dict[str, Any] = dataclasses.field(default_factory=dict)
     # The inputs that were written to, as they were before and after the call.
     before: dict[str, torch.Tensor] = dataclasses.field(default_factory=dict)
@@ -37,9 +42,9 @@ class Outcome:
     state: dict[str, Any] = dataclasses.field(default_factory=dict)
     types: dict[str, str] = dataclasses.field(default_factory=dict)  # of each part of the output
     strides: dict[str, list[int]] = dataclasses.field(default_factory=dict)  # if asked for
-    signs: bool = False  # whether those of zeros count
+    signs: bool = False  # whether -0.0 differs from 0.0
     unreadable: list[str] = dataclasses.field(default_factory=list)  # parts of the output
-    drew: bool = False  # random numbers from torch or NumPy
+    drew: bool = False  # whether it drew random numbers, from torch or NumPy
     error_classes: list[str] = dataclasses.field(default_factory=list)  # of what it raised
     later: list[Outcome] = dataclasses.field(default_factory=list)  # of the calls after this one
 
@@ -70,7 +75,7 @@ def observe(
     """Make each call to one `wrap(fn)`, on a private copy whose floats went through `convert`."""
     outcomes: list[Outcome] = []
     earlier: dict[str, torch.Tensor] = {}
-    copies: dict[int, Any] = {}
+    copies: dict[int, Any] = {}  # lets `state_of` reuse its snapshot of an unchanged tensor
     wrappers: dict[int, Callable[..., Any]] = {}
 
     def run(step: Call) -> Any:
@@ -110,7 +115,7 @@ def _observe_one(
     earlier: dict[str, torch.Tensor],
     copies: dict[int, Any],
 ) -> tuple[Outcome, Any]:
-    sources: dict[str, Source] = {}
+    sources: dict[str, Differentiated] = {}
     if call.gradients:
         call, sources = differentiable(call)
     before = state_of(call, copies)
@@ -144,7 +149,7 @@ def _observe_one(
         types={path: kind_of(part) for path, part, _ in parts},
         strides=_strides(made) if call.strides else {},
         signs=call.signs,
-        unreadable=[path for path, _, opened in parts if not opened and path not in outputs],
+        unreadable=[path for path, _, has_parts in parts if not has_parts and path not in outputs],
         drew=generators.torch_drew_since(torch_before) or numpy_state() != numpy_before,
     )
     return outcome, result
@@ -155,8 +160,13 @@ def _strides(outputs: dict[str, torch.Tensor]) -> dict[str, list[int]]:
     return {
         path: list(tensor.stride())
         for path, tensor in outputs.items()
-        if is_dense(tensor) and "." not in re.sub(r"\[.*?\]", "", path)
+        if is_dense(tensor) and not _is_an_attribute(path)
     }
+
+
+def _is_an_attribute(path: str) -> bool:
+    without_keys = re.sub(r"\[.*?\]", "", path)
+    return "." in without_keys
 
 
 def has_gradients(calls: list[Outcome]) -> bool:
@@ -165,14 +175,16 @@ def has_gradients(calls: list[Outcome]) -> bool:
 
 
 def outputs_of(result: Any) -> dict[str, Any]:
-    found = {path: plain(part) for path, part, opened in walk(result, "output") if not opened}
+    found = {path: plain(part) for path, part, has_parts in walk(result, "output") if not has_parts}
     return {path: value for path, value in found.items() if value is not UNREADABLE}
 
 
 def describe(error: BaseException) -> str:
     """The root cause as "Type: message" on one line, without this machine's paths."""
-    while error.__cause__ is not None:
+    seen = {id(error)}  # `raise error from error` makes a cycle
+    while error.__cause__ is not None and id(error.__cause__) not in seen:
         error = error.__cause__
+        seen.add(id(error))
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
     # A first line that ends in a colon only introduces the second.
     message = " ".join(lines[: 2 if lines and lines[0].endswith(":") else 1])
@@ -180,7 +192,7 @@ def describe(error: BaseException) -> str:
     reason = re.search(r"(?:Explanation|: error): (.+)", str(error))
     if reason and reason.group(1) not in message:
         message += f": {reason.group(1)}"
-    message = re.sub(r"\x1b\[[\d;]*m| at 0x[0-9a-f]+|(?<![\w:/.])/(?:[\w.+-]+/)+", "", message)
+    message = _COLOURS_ADDRESSES_AND_FOLDERS.sub("", message)
     return f"{type(error).__name__}: {message[:400]}"
 
 

@@ -17,7 +17,7 @@ import operator
 import random
 import types
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -33,6 +33,8 @@ _DATA = (
     *(random.Random, np.random.RandomState, np.random.Generator, torch.Generator),
     *(functools.partial, torch.nn.Module),
 )
+# Those behind `random.random` and `np.random.rand`. Each run seeds them, so they need no copy.
+_SEEDED_GENERATORS = [getattr(draw, "__self__", None) for draw in (random.random, np.random.rand)]
 _NAMESPACES = (type, types.ModuleType, types.FunctionType)
 _CALLED_BY_TORCH = ("forward", "backward", "setup_context")
 _MODULE_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
@@ -44,7 +46,7 @@ class Variable:
     name: str
     holder: Any  # a dict of globals, or an object with an attribute
     key: str
-    is_users: bool
+    in_user_code: bool
 
     def get(self) -> Any:
         if isinstance(self.holder, dict):
@@ -73,9 +75,9 @@ class Variable:
         value = self.get()
         if isinstance(value, (types.MethodType, types.BuiltinMethodType)):
             value = value.__self__
-            if value is None or isinstance(value, (random.Random, np.random.RandomState)):
-                return False  # a plain function, or one that draws from a generator that is seeded
-        if self.is_users:
+            if value is None or any(value is each for each in _SEEDED_GENERATORS):
+                return False
+        if self.in_user_code:
             is_iterator = isinstance(value, Iterator) and not isinstance(value, io.IOBase)
             is_own = not is_library(type(value).__module__)
             is_data = isinstance(value, _DATA) or is_iterator or is_own
@@ -92,7 +94,7 @@ def reached_from(fn: Any, *others: Any) -> list[Variable]:
     entry = fn.forward if isinstance(fn, torch.nn.Module) else fn
     entry = entry.func if isinstance(entry, functools.partial) else entry
     entry = getattr(entry, "__func__", entry)
-    search.home = getattr(entry, "__globals__", None)
+    search.entry_globals = getattr(entry, "__globals__", None)
     search.run([entry, fn, *others])
     return list(search.found.values())
 
@@ -111,14 +113,14 @@ def borrowed(variables: list[Variable]) -> Iterator[None]:
 class _Search:
     def __init__(self) -> None:
         self.found: dict[tuple[int, str], Variable] = {}
-        self.home: Any = None  # the entry's globals: its module counts even if it is installed
+        self.entry_globals: Any = None  # its module counts as the user's, even if it is installed
         self._seen: dict[int, Any] = {}
         self._pending: list[Any] = []
         self._namespaces: list[Any] = []
         self._mentioned = set(_CALLED_BY_TORCH)
         self._assigned: set[str] = set()
-        self._looked_up: set[str] = set()
-        self._searched = 0  # how many of the namespaces have met those names
+        self._old_names: set[str] = set()  # these have been looked up in the old namespaces
+        self._old_namespaces: list[Any] = []
 
     def run(self, roots: list[Any]) -> None:
         self._pending = roots[::-1]
@@ -128,15 +130,17 @@ class _Search:
                     if not isinstance(node, SCALARS) and id(node) not in self._seen:
                         self._seen[id(node)] = node
                         self._visit(node)
-            # Each name meets each namespace once, whichever of the two was found first.
-            for names, namespaces in (
-                (self._mentioned - self._looked_up, self._namespaces[: self._searched]),
-                (self._mentioned, self._namespaces[self._searched :]),
-            ):
-                for namespace in namespaces:
-                    self._add_attributes(namespace, names)
-            self._looked_up, self._searched = set(self._mentioned), len(self._namespaces)
+            self._look_up_names()
         self._add_assigned()
+
+    def _look_up_names(self) -> None:
+        """Look up the new names in the old namespaces, and all names in the new namespaces."""
+        new_names = self._mentioned - self._old_names
+        for namespace in self._old_namespaces:
+            self._add_attributes(namespace, new_names)
+        for namespace in self._namespaces[len(self._old_namespaces) :]:
+            self._add_attributes(namespace, self._mentioned)
+        self._old_names, self._old_namespaces = set(self._mentioned), list(self._namespaces)
 
     def _add_assigned(self) -> None:
         """Attributes that a run may add to the user's namespaces, or replace in a library's."""
@@ -171,31 +175,33 @@ class _Search:
 
     def _visit_function(self, fn: types.FunctionType) -> None:
         self._pending.append(getattr(fn, "__wrapped__", None))
-        is_users = not is_library(fn.__globals__.get("__name__"))
-        if not is_users and fn.__globals__ is not self.home:
+        in_user_code = not is_library(fn.__globals__.get("__name__"))
+        if not in_user_code and fn.__globals__ is not self.entry_globals:
             return
         for index, cell in enumerate(fn.__closure__ or ()):
-            self._add(Variable(fn.__code__.co_freevars[index], cell, "cell_contents", is_users))
-        global_names, mentioned, assigned = _names_in(fn.__code__)
-        for name in sorted(global_names):
-            self._add(Variable(name, fn.__globals__, name, is_users))
+            self._add(Variable(fn.__code__.co_freevars[index], cell, "cell_contents", in_user_code))
+        names = _names_in(fn.__code__)
+        for name in sorted(names.global_names):
+            self._add(Variable(name, fn.__globals__, name, in_user_code))
+        # A program may assign to any of these between two calls, as a reloader does to `__code__`.
         for key in ("__defaults__", "__kwdefaults__", "__code__"):
-            self._add(Variable(f"{fn.__name__}.{key}", fn, key, is_users))
-        if is_users:
-            if vars(fn):
+            self._add(Variable(f"{fn.__name__}.{key}", fn, key, in_user_code))
+        if in_user_code:
+            names_itself = fn.__name__ in (*names.global_names, *fn.__code__.co_freevars)
+            if vars(fn) or names_itself:  # it has attributes, or may give itself one
                 self._namespaces.append(fn)
-            self._mentioned |= mentioned
-            self._assigned |= assigned
+            self._mentioned |= names.mentioned
+            self._assigned |= names.assigned
 
     def _add_attributes(self, namespace: Any, mentioned: set[str]) -> None:
         """Those that the user's code names, and the methods that Python calls by itself."""
-        members, is_users = vars(namespace), _is_users(namespace)
+        members, in_user_code = vars(namespace), _is_users(namespace)
         for name in list(members):
             if name.startswith("__"):
-                is_wanted = is_users and isinstance(members[name], types.FunctionType)
+                is_wanted = in_user_code and isinstance(members[name], types.FunctionType)
             else:
                 is_wanted = name in mentioned
-            if is_wanted and is_users:
+            if is_wanted and in_user_code:
                 self._add(_attribute(namespace, name))
             elif is_wanted and isinstance(members[name], (type, types.ModuleType)):
                 self._pending.append(members[name])  # as in `torch.nn.ReLU.forward = ...`
@@ -203,7 +209,7 @@ class _Search:
     def _add(self, variable: Variable) -> None:
         if self.found.setdefault((id(variable.holder), variable.key), variable) is variable:
             value = variable.get()
-            if variable.is_users or isinstance(value, _NAMESPACES):
+            if variable.in_user_code or isinstance(value, _NAMESPACES):
                 self._pending.append(value)
 
 
@@ -216,9 +222,14 @@ def _attribute(namespace: Any, name: str) -> Variable:
     return Variable(f"{namespace.__name__}.{name}", namespace, name, _is_users(namespace))
 
 
+class _Names(NamedTuple):
+    global_names: set[str]
+    mentioned: set[str]  # every name and every string
+    assigned: set[str]  # the attributes that it may set on a class, a module or a function
+
+
 @functools.lru_cache(maxsize=4096)
-def _names_in(code: types.CodeType) -> tuple[set[str], set[str], set[str]]:
-    """The globals that it uses, every name that it mentions, and what it may assign on a class."""
+def _names_in(code: types.CodeType) -> _Names:
     instructions = [op for op in dis.get_instructions(code) if op.opname != "EXTENDED_ARG"]
     texts = {text for text in code.co_consts if isinstance(text, str)}
     assigned = {
@@ -228,15 +239,17 @@ def _names_in(code: types.CodeType) -> tuple[set[str], set[str], set[str]]:
     }
     if "setattr" in code.co_names:
         assigned |= {text for text in texts if text.isidentifier()}
-    names = (
+    names = _Names(
         {op.argval for op in instructions if op.opname.endswith("_GLOBAL")},
         {*code.co_names, *texts},
         {name for name in assigned if not name.startswith("__")},
     )
     for inner in code.co_consts:
         if isinstance(inner, types.CodeType):
-            for index, more in enumerate(_names_in(inner)):
-                names[index].update(more)
+            more = _names_in(inner)
+            names.global_names.update(more.global_names)
+            names.mentioned.update(more.mentioned)
+            names.assigned.update(more.assigned)
     return names
 
 

@@ -16,7 +16,7 @@ from kitlib.review.changes import Changes
 from kitlib.review.conditions import Way
 from kitlib.review.reported_bug import ReportedBug
 from kitlib.review.runners import Examiner, Installed
-from kitlib.review.search import Search, one_way_conditions
+from kitlib.review.search import BranchSearch, one_way_conditions
 from kitlib.review.seen import Passed, Role, Seen, Watch
 from kitlib.review.verdict import Review, counted, in_ranges, way_in_words
 
@@ -180,7 +180,9 @@ class Judge:
             log.info("Few variants were right before, so varying one that was")
             self._try(self._right_variants(twins[0], variants))
         log.info("Looking for variants that take each way through the patch")
-        search = Search(self._installed, self._patched, self._watch, self._judged, self._taken)
+        search = BranchSearch(
+            self._installed, self._patched, self._watch, self._judged, self._taken
+        )
         for found in search.rounds():
             self._try(found)
 

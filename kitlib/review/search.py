@@ -33,7 +33,7 @@ def one_way_conditions(watch: Watch, taken: Collection[Way]) -> list[Way]:
     return found
 
 
-class Search:
+class BranchSearch:
     """`judged` and `taken` belong to the judge, which adds to them between the rounds."""
 
     def __init__(

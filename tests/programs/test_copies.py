@@ -13,7 +13,7 @@ from torch import nn
 import kitlib
 from kitlib.programs.calls import Call
 from kitlib.programs.copies import copy_of
-from kitlib.programs.outcomes import observe, observe_in_place
+from kitlib.programs.outcomes import describe, observe, observe_in_place
 
 X = torch.arange(6.0)
 MISSING = object()
@@ -180,6 +180,28 @@ class Counter:
 def test_a_new_attribute_of_a_class_is_seen_and_undone(method):
     assert run(getattr(Counter(), method), 3).state == {"Counter.last": 3}
     assert not hasattr(Counter, "last")
+
+
+def counting(x):
+    counting.calls = getattr(counting, "calls", 0) + 1
+    return x * counting.calls
+
+
+def test_a_new_attribute_of_a_function_is_undone():
+    assert torch.equal(run(counting, X).outputs["output"], X)
+    assert not hasattr(counting, "calls")
+
+
+def test_a_method_of_the_users_own_generator_draws_from_a_copy():
+    draw = np.random.RandomState(0).rand
+    first, second = (run(lambda: draw()).outputs["output"] for _ in range(2))
+    assert first == second == draw()
+
+
+def test_an_error_that_is_its_own_cause_is_described():
+    error = ValueError("again")
+    error.__cause__ = error
+    assert describe(error) == "ValueError: again"
 
 
 def test_a_call_can_be_observed_on_the_callers_own_objects():

@@ -12,7 +12,7 @@ from types import CodeType
 from kitlib.diagnose.source import weights
 from kitlib.diagnose.source.coverage import Coverage
 from kitlib.diagnose.source.ordinary import Shares
-from kitlib.diagnose.source.weights import Discount, Factor, Role
+from kitlib.diagnose.source.weights import Discount, Factor, Prior
 from kitlib.internals.source.functions import BYTECODE_LOOP, POLYFILLS, Function
 from kitlib.internals.source.handlers import registered_operators
 from kitlib.internals.source.tasks import Task
@@ -57,7 +57,7 @@ def priors(coverage: Coverage, ordinary: Shares, parts: Collection[str]) -> dict
                 prior = _helper_prior(task, function, share, handlers)
                 is_on_a_line = task.lines and task.kind != "tracing"
                 if is_on_a_line and not all(x in ordinary for x in coverage.branches(function)):
-                    prior = max(prior, Role.ON_A_RARE_BRANCH * (1 - share / 2))
+                    prior = max(prior, Prior.ON_A_RARE_BRANCH * (1 - share / 2))
                 if function.file == BYTECODE_LOOP:
                     prior *= Factor.BYTECODE_LOOP
                 if task.kind in _OPTIONAL and _can_refuse(code):
@@ -72,8 +72,8 @@ def priors(coverage: Coverage, ordinary: Shares, parts: Collection[str]) -> dict
 
 def _handler_prior(task: Task, function: Function, share: float, parts: Collection[str]) -> float:
     if task.kind == "pass":
-        return Role.PASS
-    prior = Role.HANDLER * (1 - share + Role.LEAST_OF_A_HANDLER)
+        return Prior.PASS
+    prior = Prior.HANDLER * (1 - share + Prior.LEAST_OF_A_HANDLER)
     if task.kind == "instruction" and not task.name.endswith(f".{function.name}"):
         return prior * Factor.ONE_STEP_OF_AN_OPERATOR
     if task.kind in _SHAPES_ONLY and function.part != "Dynamo" and "meta functions" not in parts:
@@ -83,12 +83,12 @@ def _handler_prior(task: Task, function: Function, share: float, parts: Collecti
 
 def _helper_prior(task: Task, function: Function, share: float, handlers: list[Function]) -> float:
     if not share:
-        return Role.RARE
+        return Prior.RARE
     if task.kind not in _SHAPES_ONLY and any(x.file == function.file for x in handlers):
         if task.kind == "pass":  # ordinary programs run its helpers too, and change nothing
             share /= 2
-        return Role.HELPER_OF_A_HANDLER * (1 - share + Role.LEAST_OF_A_HELPER)
-    return Role.USUAL * (1 - share) ** 2 + Role.LEAST_OF_THE_USUAL
+        return Prior.HELPER_OF_A_HANDLER * (1 - share + Prior.LEAST_OF_A_HELPER)
+    return Prior.USUAL * (1 - share) ** 2 + Prior.LEAST_OF_THE_USUAL
 
 
 def handlers_of(task: Task, coverage: Coverage) -> list[Function]:

@@ -1,7 +1,7 @@
 """Every number that decides the order of the suspects, and how they are combined.
 
 1. Each function that ran gets a *prior*: how likely it is to be at fault before any experiment.
-   That is one of `Role`, times each `Factor` that applies, times the root of its length.
+   That is one of `Prior`, times each `Factor` that applies, times the root of its length.
 2. Each piece of evidence has a `Strength`, and points at some functions. It shares that strength
    among them in proportion to their priors. So narrow evidence counts for more than broad.
 3. A function's score is the sum of its shares. The sentence shown for it is that of the evidence
@@ -11,7 +11,7 @@ No number here is about one bug or one function. docs/source.md says how to scor
 """
 
 
-class Role:
+class Prior:
     """Where a prior starts. Most of them shrink as more ordinary programs run the function."""
 
     HANDLER = 4.0  # PyTorch looked it up for one of the program's operators or patterns

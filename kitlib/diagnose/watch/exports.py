@@ -1,4 +1,4 @@
-"""Hold what a program exports to eager: the very model that it made, with its own options."""
+"""Compare each model that a program exports with eager: the very one, with its own options."""
 
 import contextlib
 import functools
@@ -85,9 +85,11 @@ class _ExportWatcher:
         call = Call.of(given["model"], given["args"], given["kwargs"])
         if isinstance(call.fn, torch.export.ExportedProgram):
             with self._watcher.busy():
-                call = self._origins.get(call.fn) or Call(call.fn.module(), *call.fn.example_inputs)
+                examples = call.fn.example_inputs or (call.args, call.kwargs)
+                call = self._origins.get(call.fn) or Call(call.fn.module(), *examples)
         elif not given["dynamo"] and call.args and isinstance(call.args[-1], dict):
-            call = Call(call.fn, call.args[:-1], {**call.args[-1], **call.kwargs})  # its convention
+            # The TorchScript exporter takes a dict at the end as keywords.
+            call = Call(call.fn, call.args[:-1], {**call.args[-1], **call.kwargs})
         route = "onnx-dynamo" if given["dynamo"] else "onnx-torchscript"
         run = functools.partial(export, *args, **kwargs)
         return self._make(route, call, run, functools.partial(_judge_onnx, given))
@@ -97,7 +99,7 @@ class _ExportWatcher:
             return run()
         subject = self._watcher.subject(route, call.fn, {})
         subject.has_graph = True
-        return self._watcher.make(subject, call, RealCall(run, judge), judge)
+        return self._watcher.make(subject, call, RealCall(run, identity=judge), judge)
 
 
 def _arguments(function: Function, args: Any, kwargs: Any) -> dict[str, Any]:
@@ -123,7 +125,10 @@ def _judge_module(moment: Moment, call: Call, run: RealCall) -> Finding:
 
 
 def _of_an_export(outcome: Outcome, eager: Outcome) -> Outcome:
-    """Its tensors, and its writes to arguments. The model's own state is laid out otherwise."""
+    """Keep the export's outputs, and its writes to arguments.
+
+    An export lays the model's own state out otherwise. So that is taken from eager, and agrees.
+    """
 
     def with_its_arguments(eagers: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
         arguments = ("args[", "kwargs[")
@@ -137,9 +142,9 @@ def _of_an_export(outcome: Outcome, eager: Outcome) -> Outcome:
 
 def _judge_onnx(given: dict[str, Any], moment: Moment, call: Call, export: RealCall) -> Finding:
     model = moment.call.fn
-    is_kept = given["dynamo"] or given["training"] != torch.onnx.TrainingMode.EVAL
-    if isinstance(model, torch.nn.Module) and not is_kept:
-        model.eval()  # as the TorchScript exporter does
+    keeps_its_mode = given["dynamo"] or given["training"] == torch.onnx.TrainingMode.PRESERVE
+    if isinstance(model, torch.nn.Module) and not keeps_its_mode:
+        model.train(given["training"] == torch.onnx.TrainingMode.TRAINING)  # as the exporter does
 
     def run(program: Any, eager: Outcome) -> Outcome:
         with tempfile.TemporaryDirectory(prefix="kitlib-") as folder:
@@ -169,7 +174,7 @@ def _judged(
         def outcome() -> Outcome:
             return Outcome(raised=raised) if raised else run(result, reference.eager)
 
-        return judge_run(reference, outcome, exported=True, own_numbers=not onnx, onnx=onnx)
+        return judge_run(reference, outcome, exported=True, own_random_numbers=not onnx, onnx=onnx)
 
 
 def _feeds(file: Path, call: Call, input_names: list[str] | None) -> dict[str, torch.Tensor]:

@@ -18,7 +18,7 @@ _AUTOCAST_DEVICES = ("cpu", "cuda", "mps", "xpu")
 
 
 class Site(NamedTuple):
-    """Where a call stands in the user's code, as `ast` counts."""
+    """Where a call stands in the user's code, as in `ast`: lines from 1, and bytes from 0."""
 
     file: str
     line: int
@@ -34,6 +34,7 @@ def sites_of_this_call() -> tuple[Site, ...]:
             not is_library(frame.f_globals.get("__name__"))
             and frame.f_code.co_filename != "<string>"
         ):
+            # There is a position for each instruction, and an instruction has two bytes.
             positions = itertools.islice(frame.f_code.co_positions(), frame.f_lasti // 2, None)
             _, end_line, _, end_column = next(positions)
             file = frame.f_code.co_filename
@@ -74,7 +75,7 @@ class Modes:
 
 @dataclass(eq=False)
 class Moment:
-    number: int  # among the calls of its subject, from 1
+    number: int  # among the calls with the same function, route and options, from 1
     sites: tuple[Site, ...]
     call: Call  # a copy
     values: list[tuple[Variable, Any]]  # of the globals and closures that it reaches
@@ -98,7 +99,11 @@ class Moment:
 
 @contextlib.contextmanager
 def replayed(moments: Sequence[Moment]) -> Iterator[Call]:
-    """These calls in order, for as long as the block lasts, as any case's calls are given."""
+    """One Call that makes these calls again in order. It is valid while the block lasts.
+
+    The program's state starts as at the first. The compiler's settings are those of the last, which
+    is the call in question.
+    """
 
     def calls() -> Iterator[Call]:
         for moment in moments:

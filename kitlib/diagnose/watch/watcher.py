@@ -159,7 +159,9 @@ def _judge_compiled(moment: Moment, call: Call, run: RealCall) -> Finding:
     if not outcome.raised:
         _notice_a_backward(moment, run.result())
     with quietly(), moment.restored():
-        return judge_run(Reference(moment.call), lambda: outcome, exported=False, own_numbers=True)
+        return judge_run(
+            Reference(moment.call), lambda: outcome, exported=False, own_random_numbers=True
+        )
 
 
 def _notice_a_backward(moment: Moment, result: Any) -> None:
