@@ -65,6 +65,7 @@ class _Shrinker:
                 yield self._progress(text)
             if not self._become_a_case():
                 raise KitError("its compiled call cannot be moved to the top level of a script")
+        self.lines_before = max(self.lines_before, _count_lines(self.source.text))
         # The shortest route is quicker to try, and tells a maintainer where to look.
         catalog.first_wrong_route(self.seen.route, functools.partial(self._still_fails, None))
         gains = [self._cut()]

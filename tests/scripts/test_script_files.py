@@ -140,7 +140,7 @@ def test_a_bug_in_dynamo_goes_from_a_report_to_a_short_script(saved):
     from tests.scripts.test_reports import REPORTS
 
     shrunk = shrink_file(REPORTS / "report.md")
-    assert shrunk.lines[1] < shrunk.lines[0]
+    assert "x * 3" not in shrunk.script
     assert "maxlen=0" in shrunk.script
     assert "AssertionError" in shrunk.report(versions=False)
     ran = subprocess.run([sys.executable, saved(shrunk.script)], capture_output=True, text=True)
