@@ -72,7 +72,7 @@ class Watcher:
 
     def subject(self, route: str, fn: Function, options: dict[str, Any]) -> Subject:
         """Dynamo keeps its graphs by a function's code, and so does this."""
-        key = route, getattr(fn, "__code__", type(fn)), repr(options)
+        key: Any = route, getattr(fn, "__code__", type(fn)), repr(options)
         return self._subjects.setdefault(key, Subject(route, options))
 
     def make(self, subject: Subject, call: Call, run: "RealCall", judge: "Judge") -> Any:

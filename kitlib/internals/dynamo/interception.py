@@ -91,7 +91,7 @@ def _intercepted(compiled: Any, intercept: Intercept) -> Function:
         _torchdynamo_wrapper_id=id(wrapper),
         _kitlib_compiled=compiled,
     )
-    skip_code(wrapper.__code__)
+    skip_code(wrapper.__code__)  # type: ignore[attr-defined]
     return wrapper
 
 
@@ -130,7 +130,7 @@ def runs_for_real() -> bool:
 def graphs_captured() -> int:
     from torch._dynamo.utils import counters
 
-    return counters.get("stats", {}).get("unique_graphs", 0)
+    return counters["stats"]["unique_graphs"] if "stats" in counters else 0
 
 
 def has_compiled_code(fn: Any) -> bool:

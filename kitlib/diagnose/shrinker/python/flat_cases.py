@@ -194,7 +194,7 @@ def _named_fn(head: Statements, fn: ast.expr, steps: Statements) -> tuple[Statem
 
 def _split_off_inputs(head: Statements, needed: set[str]) -> tuple[Statements, Statements]:
     """The last statements move into `inputs()`, as far back as `fn` has no use for them."""
-    definitions = [each for each in head if isinstance(each, (*DEFINITIONS, *_IMPORTS))]
+    definitions: Statements = [x for x in head if isinstance(x, (*DEFINITIONS, *_IMPORTS))]
     needed = needed | _globals_read(definitions)
     setup: Statements = []
     for statement in reversed([each for each in head if each not in definitions]):

@@ -63,7 +63,7 @@ class _Writer:
         self.statements.append(statement)
 
     def spelled(self, value: Any) -> str:
-        kind = type(value)
+        kind: Any = type(value)
         if isinstance(value, torch.Tensor) and value.numel() <= _MOST_LITERALS:
             literal = printing.tensor_literal(value.detach())
             return f"{literal}.requires_grad_()" if value.requires_grad else literal
@@ -117,7 +117,7 @@ def _definition_of(value: Any) -> Any:
             if is_class:
                 is_it = isinstance(node, ast.ClassDef) and node.name == value.__name__
             elif isinstance(node, ast.FunctionDef):
-                first = min(each.lineno for each in [node, *node.decorator_list])
+                first = min([node.lineno, *(each.lineno for each in node.decorator_list)])
                 is_it = first == code.co_firstlineno and node.name == code.co_name
             else:
                 is_lambda = isinstance(node, ast.Lambda) and code.co_name == "<lambda>"
