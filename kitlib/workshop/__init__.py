@@ -5,10 +5,10 @@ from typing import Any
 
 _HOMES = {
     "challenge": "challenges",
-    "draw_launch": "exercises.memory_access",
+    "draw_launch": "exercises.checks.memory_access",
     "exercise": "exercises",
     "hand_in": "lab_archive",
-    "launch": "exercises.memory_access",
+    "launch": "exercises.checks.memory_access",
     "release_source": "old_source",
     "search": "searches",
     "speed": "speeds",

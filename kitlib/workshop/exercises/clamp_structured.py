@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from kitlib.workshop.exercises import structured_operator
-from kitlib.workshop.exercises.examples import agrees_with
+from kitlib.workshop.exercises.checks import structured_operator
+from kitlib.workshop.exercises.checks.examples import agrees_with
 from kitlib.workshop.exercises.feedback import Wrong, describe
 from kitlib.workshop.exercises.kinds import FindIt, Predict, WriteTheFix, WriteTheTest
 from kitlib.workshop.exercises.learner_code import call

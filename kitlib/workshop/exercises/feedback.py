@@ -21,7 +21,7 @@ STUB_LEFT_IN = (
     "that line, delete the line."
 )
 # Any other library is known by its folder. These may be installed from a checkout.
-_LIBRARIES = {"kitlib", "torch", "torchgen", "triton", *sys.stdlib_module_names} - {"__main__"}
+_LIBRARIES = {"kitlib", "torch", "torchgen", "triton", *sys.stdlib_module_names}
 
 
 class Status(StrEnum):
@@ -77,6 +77,8 @@ def learners_line(frames: Iterable[tuple[FrameType, int]]) -> str:
 
 def _is_in_a_library(frame: FrameType) -> bool:
     package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    if package == "__main__":  # Triton's interpreter gives a notebook its own __file__
+        return False
     folders = Path(frame.f_globals.get("__file__") or "").parts
     return package in _LIBRARIES or "site-packages" in folders or "dist-packages" in folders
 

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from kitlib.bugs.index_put_int32 import as_index_add, cpu_kernels
-from kitlib.workshop.exercises import triton_steps
-from kitlib.workshop.exercises.examples import agrees_with
+from kitlib.workshop.exercises.checks import triton_steps
+from kitlib.workshop.exercises.checks.examples import agrees_with
 from kitlib.workshop.exercises.feedback import Wrong, require_same
 from kitlib.workshop.exercises.kinds import FindIt, Predict, WriteTheFix, WriteTheTest
 from kitlib.workshop.exercises.learner_code import call

@@ -8,7 +8,7 @@ import torch
 from torch import fx
 
 from kitlib.bugs import lanes, mask_load
-from kitlib.workshop.exercises.examples import agrees_with
+from kitlib.workshop.exercises.checks.examples import agrees_with
 from kitlib.workshop.exercises.feedback import Wrong, require_same
 from kitlib.workshop.exercises.kinds import FindIt, Predict, WriteTheFix, WriteTheTest
 from kitlib.workshop.exercises.learner_code import asking, call

@@ -9,11 +9,11 @@ from typing import Any
 import torch
 from torch import fx
 
-from kitlib.workshop.exercises import triton_steps
+from kitlib.workshop.exercises.checks import triton_steps
+from kitlib.workshop.exercises.checks.toy_graphs import ToyGraph
 from kitlib.workshop.exercises.feedback import Wrong, require_same
 from kitlib.workshop.exercises.kinds import WriteTheFix
 from kitlib.workshop.exercises.learner_code import call
-from kitlib.workshop.exercises.toy_graphs import ToyGraph
 
 aten = torch.ops.aten
 

@@ -10,11 +10,11 @@ import torch
 from torch import fx
 
 from kitlib.bugs import split_cat
-from kitlib.workshop.exercises.examples import agrees_with
+from kitlib.workshop.exercises.checks.examples import agrees_with
+from kitlib.workshop.exercises.checks.toy_graphs import ToyGraph, check_guard
 from kitlib.workshop.exercises.feedback import Wrong, require_same
 from kitlib.workshop.exercises.kinds import FindIt, Predict, WriteTheFix, WriteTheTest
 from kitlib.workshop.exercises.learner_code import asking, call
-from kitlib.workshop.exercises.toy_graphs import ToyGraph, check_guard
 
 aten = torch.ops.aten
 _RULE = "splitwithsizes_cat_replace"

@@ -16,9 +16,9 @@ from kitlib.errors import causes, why_unavailable
 from kitlib.internals.triton import check_types_for_gpu
 from kitlib.kernels.triton_runtime import launch
 from kitlib.show.memory import Trace
+from kitlib.workshop.exercises.checks.memory_access import NOT_A_KERNEL, race, stray_access, tracing
 from kitlib.workshop.exercises.feedback import Feedback, Status, Wrong, require_same
 from kitlib.workshop.exercises.learner_code import call
-from kitlib.workshop.exercises.memory_access import NOT_A_KERNEL, race, stray_access, tracing
 
 BLOCK = 16  # the largest that is tried
 _SMALL = 4  # few enough lanes to draw
