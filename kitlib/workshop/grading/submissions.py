@@ -59,6 +59,7 @@ def grade(
         if not any(found.students.values()):
             raise KitError(book.question or _no_work(folder, found))
         book.notes = listing("not graded, and no student's", _other_files(found))
+        # Every row is queued before any is waited for, so that the workers mark in parallel.
         rows = [PendingRow(name, own, assigned, workers) for name, own in found.students.items()]
         for number, (name, pending) in enumerate(zip(found.students, rows, strict=True), 1):
             log.info("Marking %s (%d of %d)", printable(name), number, len(rows))
@@ -71,7 +72,7 @@ def grade(
 
 
 def _align_columns(rows: Gradebook, challenges: list[str]) -> None:
-    """Give all rows as many drills as the longest, and drop each challenge that nobody took up."""
+    """Give every row the same columns, and drop each challenge that nobody attempted."""
     columns = list(dict.fromkeys(column for row in rows for column in row.marks))
     for name in challenges:
         if all(row.marks[name] is Excused.NOT_SET for row in rows):
@@ -98,7 +99,7 @@ def who_gets_what(
 
 @contextlib.contextmanager
 def _roster_of(source: Path, pattern: str | None, class_list: Path | None) -> Iterator[Roster]:
-    """The files that it lists last as long as the block."""
+    """Who handed in what. Unpacked files are deleted when the block ends."""
     name = source.resolve().name if source.is_dir() else source.stem
     with tempfile.TemporaryDirectory(prefix="kitlib-") as scratch:
         files = handed_in(source, Path(scratch))
@@ -106,7 +107,7 @@ def _roster_of(source: Path, pattern: str | None, class_list: Path | None) -> It
 
 
 def _unplaced_work(found: Roster) -> list[File]:
-    """The teacher's own exercises/ may lie beside the class's work, and is not that."""
+    """Work with no known owner, except for the teacher's own untouched exercises/."""
     work = [file for file in found.unclaimed if file.is_work]
     return [file for file in work if EXERCISES not in file.shown.parts or not is_untouched(file)]
 
@@ -117,6 +118,7 @@ def _other_files(found: Roster) -> list[File]:
 
 
 def _question(found: Roster) -> str | None:
+    """Ask the teacher whose the unplaced work is, if there is any."""
     lines = [f"  {printable(str(file.shown))}" for file in _unplaced_work(found)]
     return _WHOSE.format(files="\n".join(lines)) if lines else None
 
