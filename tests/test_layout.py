@@ -27,7 +27,8 @@ LAYERS = [
     {"show", "passes"},
     {"kernels"},
     {"internals", "process"},
-    {"catalog", "paths", "cxx", "formatting", "recorded"},
+    {"recorded"},
+    {"catalog", "paths", "cxx", "formatting"},
     {"errors"},
 ]
 DIAGNOSIS = [
@@ -38,6 +39,7 @@ DIAGNOSIS = [
     {"explain"},
     {"source"},
     {"shrinker"},
+    {"servers"},
 ]
 SENT_TO_OLD_RELEASES = [f"programs/{path.name}" for path in release_case.harness_files()]
 PACKAGE = Path(kitlib.__file__).parent

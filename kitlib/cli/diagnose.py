@@ -73,7 +73,7 @@ def check(
 
     Exit 0 if they agree, 1 if they differ, and 2 if they could not be compared.
     """
-    from kitlib.compare.servers import python_for
+    from kitlib.diagnose.servers import python_for
 
     require_new(shrink, report)
     source = sources.read(file, args or (), block=block, unconfined=unconfined)
@@ -149,7 +149,7 @@ def trace(
     unconfined: Unconfined = False,
 ) -> None:
     """Show which of PyTorch's functions handle each line of a program, stage by stage."""
-    from kitlib.compare.servers import python_for
+    from kitlib.diagnose.servers import python_for
 
     source = sources.read(file, args or (), block=block, unconfined=unconfined)
     if not copy and not source.is_report:

@@ -314,8 +314,8 @@ def upstream(
     """Try the bug on a newer torch. Exit with 0 if it is still there, 1 if fixed, 2 if unknown."""
     from kitlib import patch
     from kitlib.cli.terminal import progress
-    from kitlib.review.checkout import require_checkout, whether_it_applies
-    from kitlib.review.newer_torch import Offer
+    from kitlib.review.upstream.checkout import require_checkout, whether_it_applies
+    from kitlib.review.upstream.newer_torch import Offer
     from kitlib.workshop.challenges import challenge
 
     require_new(save)

@@ -15,11 +15,11 @@ from kitlib.compare.findings import OTHER_NUMBERS, RANDOM, Finding, judge, judge
 from kitlib.compare.quiet import quietly
 from kitlib.compare.reference import MOST_GRADIENTS, Reference, self_difference
 from kitlib.compare.routes import EAGER, ROUTES, Compiled, Exported, Route, chosen
-from kitlib.compare.servers import python_for
 from kitlib.diagnose.explain.explanation import explained, explained_eager
 from kitlib.diagnose.launcher import Launcher, items
 from kitlib.diagnose.render.report import Report
 from kitlib.diagnose.script_checker import check_script
+from kitlib.diagnose.servers import python_for
 from kitlib.diagnose.watch.verdicts import Request
 from kitlib.errors import KitError
 from kitlib.process import Child

@@ -16,8 +16,8 @@ import torch
 from kitlib import catalog, process
 from kitlib.compare.findings import Finding
 from kitlib.compare.routes import Compiled
-from kitlib.compare.servers import python_for
 from kitlib.diagnose.explain.crashes import Load, explained_crash
+from kitlib.diagnose.servers import python_for
 from kitlib.errors import KitError
 from kitlib.internals.compiler_setup import prepare_compiler
 from kitlib.process import Child, Limits, Python

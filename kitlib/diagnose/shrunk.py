@@ -15,7 +15,6 @@ from kitlib.compare.findings import Finding
 from kitlib.compare.quiet import quietly
 from kitlib.compare.reference import Reference
 from kitlib.compare.routes import EAGER, ROUTES, chosen
-from kitlib.compare.servers import python_for
 from kitlib.diagnose import loader, python_shrinker
 from kitlib.diagnose.checker import TIMEOUT, first_failure, references_for
 from kitlib.diagnose.explain.explanation import explained
@@ -24,6 +23,7 @@ from kitlib.diagnose.launcher import Launcher
 from kitlib.diagnose.rehearsal import failure_log
 from kitlib.diagnose.render import upstream
 from kitlib.diagnose.render.report import Report
+from kitlib.diagnose.servers import python_for
 from kitlib.diagnose.shrinker import case_file, inputs, trials
 from kitlib.diagnose.shrinker.fewer_calls import needed_calls
 from kitlib.diagnose.shrinker.program import Program

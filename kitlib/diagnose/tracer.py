@@ -13,11 +13,11 @@ from kitlib.compare.arguments import Calls, call_of, configured, repeatable
 from kitlib.compare.quiet import quietly
 from kitlib.compare.reference import Reference
 from kitlib.compare.routes import EAGER, ROUTES, Compiled, Exported, chosen
-from kitlib.compare.servers import python_for
 from kitlib.diagnose import loader
 from kitlib.diagnose.checker import TIMEOUT
 from kitlib.diagnose.launcher import Launcher
 from kitlib.diagnose.render.trace import WHOLE, Trace
+from kitlib.diagnose.servers import python_for
 from kitlib.diagnose.shrinker.origins import Origin
 from kitlib.diagnose.source import line_map, ordinary
 from kitlib.diagnose.source.coverage import covering

@@ -7,10 +7,10 @@ import pytest
 from kitlib.errors import KitError
 from kitlib.patch import installed
 from kitlib.programs.files.samples import Sample, Symptom
-from kitlib.review import newer_torch
-from kitlib.review.newer_torch import Offer, OtherTorch
-from kitlib.review.news import news_of, with_changes
 from kitlib.review.reported_bug import ReportedBug
+from kitlib.review.upstream import newer_torch
+from kitlib.review.upstream.newer_torch import Offer, OtherTorch
+from kitlib.review.upstream.news import news_of, with_changes
 from kitlib.workshop import challenge
 from kitlib.workshop.challenges import outlook
 

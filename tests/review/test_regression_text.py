@@ -11,9 +11,9 @@ from kitlib.errors import KitError
 from kitlib.programs.files.companions import companions_of
 from kitlib.programs.files.samples import META, Sample
 from kitlib.programs.variants import modes
-from kitlib.review import checkout, regression_text
-from kitlib.review.regression_text import as_file
 from kitlib.review.seen import Passed, Role
+from kitlib.review.upstream import checkout, regression_text
+from kitlib.review.upstream.regression_text import as_file
 from tests.review.test_programs import case, seen
 
 RIGHT = """\

@@ -9,9 +9,9 @@ from kitlib.compare.findings import Finding, judge
 from kitlib.compare.quiet import quietly
 from kitlib.compare.reference import Reference
 from kitlib.compare.routes import Compiled, Route
-from kitlib.compare.servers import python_for
 from kitlib.diagnose.explain import stages, suspects, user_lines
 from kitlib.diagnose.explain.explanation import guarded
+from kitlib.diagnose.servers import python_for
 from kitlib.diagnose.shrinker.origins import Origin
 from kitlib.diagnose.source.coverage import Coverage, covering, stack_of
 from kitlib.internals.source import hooks

@@ -11,7 +11,7 @@ from kitlib.compare.findings import Finding, judge
 from kitlib.compare.quiet import quietly
 from kitlib.compare.reference import Reference
 from kitlib.compare.routes import Exported, Route
-from kitlib.compare.servers import python_for
+from kitlib.diagnose.servers import python_for
 from kitlib.diagnose.shrinker import inputs, source
 from kitlib.diagnose.shrinker.program import Program
 from kitlib.errors import KitError

@@ -12,12 +12,12 @@ from kitlib.internals.source.functions import routes_through
 from kitlib.patch import Edit, WorkingCopy, installed
 from kitlib.programs.files.samples import META, Sample
 from kitlib.programs.files.scripts import Script
-from kitlib.review.checkout import diff_that_adds, require_checkout
-from kitlib.review.hand_over import HandOver
-from kitlib.review.news import News
 from kitlib.review.reported_bug import ReportedBug, reproduce
 from kitlib.review.request import ReviewRequest
 from kitlib.review.runners import STEP_SECONDS, Examiner, Installed
+from kitlib.review.upstream.checkout import diff_that_adds, require_checkout
+from kitlib.review.upstream.hand_over import HandOver
+from kitlib.review.upstream.news import News
 from kitlib.review.verdict import Review
 from kitlib.workshop.challenges import attempts, model_patches, outlook, shipped
 from kitlib.workshop.challenges.attempts import Files

@@ -5,9 +5,9 @@ from pathlib import Path
 from kitlib.errors import KitError
 from kitlib.patch import WorkingCopy, installed
 from kitlib.review.changes import Changes
-from kitlib.review.newer_torch import Offer, OtherTorch, last_downloaded, of_environment
-from kitlib.review.news import News, news_of, with_changes
 from kitlib.review.reported_bug import ReportedBug
+from kitlib.review.upstream.newer_torch import Offer, OtherTorch, last_downloaded, of_environment
+from kitlib.review.upstream.news import News, news_of, with_changes
 from kitlib.workshop.challenges import hints
 
 

@@ -17,10 +17,10 @@ from kitlib.patch import installed
 from kitlib.programs.files.companions import companions_of, put_beside
 from kitlib.programs.files.samples import gist
 from kitlib.programs.files.scripts import Script
-from kitlib.review.newer_torch import OtherTorch
 from kitlib.review.outline import Outline
 from kitlib.review.reported_bug import ReportedBug
 from kitlib.review.seen import Place
+from kitlib.review.upstream.newer_torch import OtherTorch
 
 _SCRIPT_SECONDS = 900
 

@@ -15,8 +15,8 @@ from kitlib.errors import KitError
 from kitlib.programs.files.companions import companions_of, put_beside
 from kitlib.programs.files.samples import LADDER, OWN
 from kitlib.review.outline import Outline
-from kitlib.review.regression_text import TestMethod, as_file
 from kitlib.review.seen import Passed, Role
+from kitlib.review.upstream.regression_text import TestMethod, as_file
 
 _TEST_SECONDS = 900
 _MOST_PROGRAMS = 12

@@ -9,7 +9,7 @@ from kitlib.errors import KitError, Unavailable
 from kitlib.patch import diffs
 from kitlib.process import run_limited
 from kitlib.review.outline import Outline
-from kitlib.review.regression_text import TestMethod
+from kitlib.review.upstream.regression_text import TestMethod
 
 
 def require_checkout(folder: Path) -> None:

@@ -11,10 +11,10 @@ from kitlib.internals.source.suites import Suite, suite_for
 from kitlib.programs.files.companions import put_beside
 from kitlib.programs.files.samples import META
 from kitlib.review.changes import Changes
-from kitlib.review.regression import ProvenTest, proven_test
-from kitlib.review.regression_text import TestMethod, as_file
 from kitlib.review.reported_bug import ReportedBug
 from kitlib.review.seen import Role
+from kitlib.review.upstream.regression import ProvenTest, proven_test
+from kitlib.review.upstream.regression_text import TestMethod, as_file
 from kitlib.review.verdict import Review
 
 _WORDS_IN_A_NAME = 7
