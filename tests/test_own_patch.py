@@ -5,9 +5,11 @@ from pathlib import Path
 import pytest
 
 from kitlib import paths
+from kitlib.diagnose import check_file
 from kitlib.errors import KitError
 from kitlib.patch import Edit
 from kitlib.workshop import challenge
+from kitlib.workshop.challenges import LiveBug, workbench
 from kitlib.workshop.publish import pack
 
 LOWERING = "torch/_inductor/lowering.py"
@@ -54,7 +56,7 @@ def test_07_with_no_saved_edit_judges_nothing_and_writes_nothing_to_the_copy(cap
 @pytest.mark.long
 def test_07_never_passes_off_the_kits_patch_as_a_learners_wrong_one(capsys):
     if challenge("mask").mended:
-        pytest.skip("this torch has mended the bug")
+        pytest.skip("this torch has fixed the bug")
     learner = Learner("07_patch_pytorch.ipynb", capsys)
     for cell in ("your-copy", "your-diff", "your-run"):
         learner.run(cell)
@@ -73,12 +75,12 @@ def test_07_never_passes_off_the_kits_patch_as_a_learners_wrong_one(capsys):
     ("notebook", "choice", "later"),
     [
         ("07_patch_pytorch.ipynb", "workbench", "workbench-review"),
-        ("08_on_your_own.ipynb", "choose", "set-up"),
+        ("08_on_your_own.ipynb", "choose", "bench"),
     ],
 )
 def test_a_mistyped_name_leaves_no_folder_and_no_earlier_choice(notebook, choice, later, capsys):
     learner = Learner(notebook, capsys)
-    learner.names |= {"mine": "an earlier copy", "bug": "an earlier bug"}
+    learner.names |= {"mine": "an earlier copy", "bench": "an earlier bug"}
     with pytest.raises(KitError, match="splitcat"):
         learner.run(choice, name="splitcat")
     assert learner.run(later) == ""
@@ -89,19 +91,66 @@ def test_a_mistyped_name_leaves_no_folder_and_no_earlier_choice(notebook, choice
 def test_08_leads_from_a_symptom_to_a_hand_over(capsys):
     name, function = "multi_margin_of_one_sample", "multi_margin_loss"
     if challenge(name).mended:
-        pytest.skip("this torch has mended the bug")
+        pytest.skip("this torch has fixed the bug")
     learner = Learner("08_on_your_own.ipynb", capsys)
-    assert "decompositions.py" not in learner.run("choose", name=name) + learner.run("set-up")
+    assert "decompositions.py" not in learner.run("choose", name=name)
     learner.run("suspect")
     assert learner.run("compare").startswith("Write down your suspect")
     learner.run("suspect", my_suspect=function, my_evidence="it makes the input 2-D")
     assert "Among the suspects: it is number" in learner.run("compare")
     assert NO_EDIT in learner.run("diff") and NO_EDIT in learner.run("review")
-    assert "nothing to hand over" in learner.run("hand-over")
+    assert "Nothing was handed over" in learner.run("hand-over")
 
     lines = "if target.ndim == 0 and reduction == 0:\n    reduction = 1"
-    learner.names["mine"].edit(Edit("torch/_decomp/decompositions.py", function, "atleast", lines))
+    mine, file = learner.names["bench"].mine, "torch/_decomp/decompositions.py"
+    mine.edit(Edit(file, function, "atleast", lines))
     assert f"✓ {name}: fixed" in learner.run("review")
     learner.run("hand-over")
     assert "+        reduction = 1" in Path(f"{name}-pull-request/{name}.diff").read_text("utf-8")
-    assert "left as it is" in learner.run("hand-over")
+    assert "holds your present patch" in learner.run("hand-over")
+    mine.edit(Edit(file, function, "atleast", "# A later thought."))
+    assert "is stale" in learner.run("hand-over")
+
+
+@pytest.mark.parametrize(
+    ("suspect", "rank"),
+    [
+        ("call_method", 1),
+        ("DictVariable.call_method", 2),
+        ("outer", 3),
+        ("inner()", 3),
+        ("NoSuchClass.call_method", None),
+        ("method", None),
+        ("DictVariable", None),
+    ],
+)
+def test_a_suspect_is_confirmed_only_by_its_whole_name(suspect, rank):
+    functions = ["ListVariable.call_method", "DictVariable.call_method", "outer.<locals>.inner"]
+    assert workbench.rank_of(suspect, functions) == rank
+
+
+def test_a_trial_file_keeps_its_edits_until_the_program_itself_changes():
+    first = workbench._trial_file("mine", "a = 1\n")
+    first.write_text(first.read_text() + "b = 2\n")
+    assert workbench._trial_file("mine", "a = 1\n") == first
+    second = workbench._trial_file("mine", "a = 3\n")
+    assert second.read_text().endswith("a = 3\n") and first.read_text().endswith("b = 2\n")
+
+
+@pytest.mark.long
+def test_a_program_that_never_had_a_bug_is_not_called_fixed():
+    Path("fine.py").write_text("import torch\nfn = torch.sin\ninputs = lambda: [torch.ones(2)]\n")
+    with pytest.raises(KitError, match="gets this program right"):
+        workbench.Workbench("fine.py", "dynamo")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("difficulty", ["easy", "medium", "hard"])
+def test_every_listed_case_fails_in_its_trial_file(difficulty, monkeypatch):
+    monkeypatch.setattr(LiveBug, "working_copy", lambda self: None)  # each takes 200 MB
+    passing = []
+    for row in workbench.open_cases(difficulty):
+        bench = workbench.Workbench(row.name)
+        if not check_file(bench.trial, routes=bench.route, explain=False).failures:
+            passing.append(row.name)
+    assert passing == []

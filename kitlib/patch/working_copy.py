@@ -102,8 +102,8 @@ class WorkingCopy:
         return kept
 
     def keep(self, content: bytes, ending: str) -> Path:
-        """Put work that is about to be replaced into a new file among the copy's records."""
-        names = (self._records / "undone" / f"{n}{ending}" for n in itertools.count(1))
+        """Put work that is about to be replaced into a new file, where JupyterLab can open it."""
+        names = (self.folder / "undone" / f"{n}{ending}" for n in itertools.count(1))
         kept = next(path for path in names if not path.exists())
         kept.parent.mkdir(exist_ok=True)
         paths.write_new(kept, content)
@@ -279,7 +279,7 @@ def _fill(folder: Path, torch: Torch, planted: Mapping[Path, str]) -> None:
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     # Keeps PyTorch's source out of a repository that the copy happens to lie in.
-    paths.write_whole(folder / ".gitignore", f"/torch/\n/{RECORDS}/\n")
+    paths.write_whole(folder / ".gitignore", f"/torch/\n/undone/\n/{RECORDS}/\n")
 
 
 @contextlib.contextmanager

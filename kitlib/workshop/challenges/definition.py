@@ -75,7 +75,7 @@ class LiveBug:
     def mended(self) -> str | None:
         """A sentence that says so, if the installed torch is known to get the program right."""
         try:
-            return None if self._as_known.symptom else _already_fixed()
+            return None if self._as_known.symptom else self._is_right_here
         except Unavailable:
             return None
 
@@ -193,7 +193,7 @@ class LiveBug:
         opened = None if copy is None else _opened(copy)
         bug = self.reproduction(opened.changed() if opened else None)
         if not bug.symptom:
-            return News("fixed", _already_fixed())
+            return News("fixed", self._is_right_here)
         other = outlook.newer_torch(download, index_url, python)
         return other if isinstance(other, News) else outlook.news_from(other, bug, opened, answer)
 
@@ -208,7 +208,7 @@ class LiveBug:
     def _for_handing_over(self, copy: WorkingCopy, also: Files, timeout: float) -> HandOver:
         review, _ = self._review(copy, also, timeout, trusts_earlier_runs=True)
         if not review.alive:
-            raise KitError(f"{_already_fixed()} So there is nothing to hand over.")
+            raise KitError(f"{self._is_right_here} So there is nothing to hand over.")
         return HandOver(copy, self.reproduction(copy.changed()), review, self.title, self.upstream)
 
     def _review(
@@ -231,12 +231,20 @@ class LiveBug:
                 reason += " If it fails on another, name that one."
             review = Review(self.name, False, reason, alive=False)
         whose = model_patches.whose_patch(copy, self.model_patch)
-        news = None if bug.symptom else _already_fixed()
+        news = None if bug.symptom else self._is_right_here
         return attempts.introduced(review, copy, whose, news), diff
 
     @functools.cached_property
     def _as_known(self) -> ReportedBug:
         return shipped.find(self.name, self.samples()) or self.reproduction()
+
+    @property
+    def _is_right_here(self) -> str:
+        """Only one of the kit's programs is known to have had a bug."""
+        version = installed.find().version
+        if Path(self.folder).is_relative_to(paths.DATA.resolve()):
+            return f"This bug is already fixed in the installed torch, {version}."
+        return f"The installed torch, {version}, gets this program right."
 
     def _with_any_news(self, text: str) -> Text:
         if self.mended:
@@ -251,7 +259,3 @@ class LiveBug:
 
 def _opened(copy: Copy) -> WorkingCopy:
     return copy if isinstance(copy, WorkingCopy) else patch.load(copy)
-
-
-def _already_fixed() -> str:
-    return f"This bug is already fixed in the installed torch, {installed.find().version}."
