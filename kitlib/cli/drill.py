@@ -16,6 +16,7 @@ app = typer.Typer(
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The drill's folder.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 _STAGES = "dynamo, decompositions, meta, passes, lowerings, codegen or onnx. By default any."
+_LEVELS = "easy (one operator), medium (a small model) or hard (a gradient, or a second call)."
 
 
 @app.command()
@@ -25,7 +26,7 @@ def new(
         str | None, typer.Option(metavar="TEXT", help="The same seed gives the same drill.")
     ] = None,
     stage: Annotated[str | None, typer.Option(metavar="S", help=_STAGES)] = None,
-    level: Annotated[str, typer.Option(metavar="L", help="easy, medium or hard.")] = "easy",
+    level: Annotated[str, typer.Option(metavar="L", help=_LEVELS)] = "easy",
 ) -> None:
     """Make a copy of PyTorch with one fault in it, and DIR/symptom.py, which shows the fault."""
     from kitlib.cli.terminal import progress

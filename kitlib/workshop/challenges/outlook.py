@@ -36,7 +36,8 @@ def news_from(other: OtherTorch, bug: ReportedBug, copy: WorkingCopy | None, ans
     edited = Changes.in_copy(copy).functions if copy else set()
     suspects = hints.suspects_of(bug) if answer else []
     named = [(x["file"], x["function"]) for x in suspects if hints.is_in_the_copy(x["file"])]
-    return with_changes(news, other, dict.fromkeys([*sorted(edited), *named]), copy and copy.diff())
+    yours = copy.diff() if copy else None
+    return with_changes(news, other, dict.fromkeys([*sorted(edited), *named]), yours)
 
 
 def news_without_a_download(bug: ReportedBug) -> str:

@@ -37,6 +37,12 @@ def select(runner: Runner, seed: str, stage: str | None, level: str) -> Selectio
     can_build = _has_compiler()
     if not can_build:
         stages = [each for each in stages if STAGES[each].backend != INDUCTOR]
+    if stage and not any(x.stage == stage and _fits(x, level) for x in known_faults()):
+        others = sorted({x.stage for x in known_faults() if _fits(x, level)})
+        raise Unavailable(
+            f"There are no {level} drills in the stage {stage}, with any seed. "
+            f"Choose another level, or one of: {', '.join(others)}."
+        )
     for fault in _candidates(runner, seed, stages):
         if _fits(fault, level) and (mistake := fault.mistake(runner)):
             log.info("Trying a fault")

@@ -129,7 +129,10 @@ class Walk:
         rows = [f"torch/{file}: {function}" for file, _, function in frames[-_MOST_FRAMES:]]
         if printed[2].startswith("["):
             rows += [f"    {' '.join(each.split())}" for each in ast.literal_eval(printed[2])]
-        sentence = "Step down from a `breakpoint()`. These are the calls, and the values there."
+        sentence = (
+            "Put a `breakpoint()` in the first of these functions, and step down to the last. "
+            "Below them are the values there."
+        )
         yield sentence, "\n".join(rows)
 
     def _registered_for(self, file: str, line: int) -> str | None:
