@@ -97,7 +97,8 @@ def _from_file(path: Path, route: str | None = None, unconfined: bool = False) -
 
         case = as_case(file, route=None if route == META else route)
         source, own_route = case.source, case.route
-    title = ast.get_docstring(ast.parse(file.text)) or path.name
+    docstring = ast.get_docstring(ast.parse(file.text)) or ""
+    title = re.sub(r"https?://\S+", "", docstring).strip() or path.name
     return LiveBug(
         name=path.stem,
         title=" ".join(title.partition("\n\n")[0].split()).removesuffix("."),

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from kitlib import catalog, diagnose, paths
 from kitlib.errors import KitError
+from kitlib.formatting import Text
 from kitlib.patch import WorkingCopy
 from kitlib.programs.files import case_text
 from kitlib.programs.files.scripts import Script
-from kitlib.workshop.challenges.complaint import Text
 from kitlib.workshop.challenges.definition import LiveBug
 from kitlib.workshop.challenges.listing import Listed, live_bugs
 from kitlib.workshop.challenges.loading import challenge
