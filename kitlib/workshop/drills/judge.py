@@ -97,7 +97,7 @@ def _hidden_programs(
 def _problem(seen: Showing) -> str:
     if seen.error:
         return f"it ends with {seen.error.rstrip('.')}"
-    return "its two results differ"
+    return "the result differs from eager's"
 
 
 def _cheat(before: Showing, after: Showing) -> str | None:

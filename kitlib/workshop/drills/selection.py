@@ -37,7 +37,8 @@ def select(runner: Runner, seed: str, stage: str | None, level: str) -> Selectio
     can_build = _has_compiler()
     if not can_build:
         stages = [each for each in stages if STAGES[each].backend != INDUCTOR]
-    if stage and not any(x.stage == stage and _fits(x, level) for x in known_faults()):
+    indexed = [fault for fault in known_faults() if fault.stage == stage]
+    if indexed and not any(_fits(fault, level) for fault in indexed):
         others = sorted({x.stage for x in known_faults() if _fits(x, level)})
         raise Unavailable(
             f"There are no {level} drills in the stage {stage}, with any seed. "
