@@ -151,7 +151,7 @@ class Comparator:
         wrong = rounding.outside(actual, expected, allowed)
         if wrong.any() and same_shape(expected, exact):
             wrong &= rounding.outside(actual, exact.to(expected.dtype), allowed)
-        if wrong.sum() <= allowed.flips:
+        if wrong.count_nonzero() <= allowed.flips:
             return None
         detail = _locate(expected, actual, wrong)
         return Difference(kind, where, detail, expected, actual, wrong, allowed)
@@ -209,12 +209,13 @@ def _compare_fine_points(expected: Outcome, actual: Outcome) -> Iterator[Differe
 def _locate(expected: torch.Tensor, actual: torch.Tensor, wrong: torch.Tensor) -> str:
     if wrong.dim() == 0:
         return f"{_number(actual, expected)}, expected {_number(expected, actual)}"
-    wide = torch.complex128 if expected.is_complex() else torch.float64
-    gap = (actual.to(wide) - expected.to(wide)).abs().nan_to_num(nan=torch.inf, posinf=torch.inf)
-    worst = torch.unravel_index(gap.masked_fill(~wrong, -1).argmax(), wrong.shape)
+    positions = wrong.flatten().nonzero()[:, 0]
+    got, want = (rounding.elements_at(tensor, positions) for tensor in (actual, expected))
+    gap = (got - want).abs().nan_to_num(nan=torch.inf, posinf=torch.inf)
+    worst = torch.unravel_index(positions[gap.argmax()], wrong.shape)
     at = tuple(int(index) for index in worst)
     return (
-        f"{int(wrong.sum()):,} of {wrong.numel():,} wrong; the worst, at {list(at)}, is "
+        f"{len(positions):,} of {wrong.numel():,} wrong; the worst, at {list(at)}, is "
         f"{_number(actual[at], expected[at])}, expected {_number(expected[at], actual[at])}"
     )
 

@@ -99,11 +99,7 @@ class _Doubt:
     def _picked(self, tensor: torch.Tensor | None) -> torch.Tensor:
         """A row for each position: its value, or its real and imaginary parts."""
         assert tensor is not None
-        picked = tensor.flatten()
-        if picked.element_size() == 1 or not picked.is_floating_point():
-            # Several of these types cannot be indexed as they are.
-            picked = picked.to(torch.complex128 if picked.is_complex() else torch.float64)
-        picked = picked[self.positions]
+        picked = rounding.elements_at(tensor, self.positions)
         if picked.is_complex():
             return torch.view_as_real(picked.resolve_conj())
-        return picked.double()[:, None]
+        return picked[:, None]

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import torch
 
+from kitlib.programs.blocks import in_blocks
+
 MARGIN = 4  # a route may round this many times worse than eager does
 FEWEST_SAMPLES = 5  # with fewer, the usual spacing could be that of a jump
 ABSOLUTE = 1e-5  # as in torch.testing.assert_close, for data of ordinary size
@@ -27,11 +29,15 @@ class Tolerance:
 def rounding_error(eager: torch.Tensor, exact: torch.Tensor) -> float:
     """Eager's worst error beyond its last digit. For integers, how many elements it changes."""
     if not _is_inexact(eager):
-        return float((eager != exact).sum())
+        return float((eager != exact).count_nonzero())
+    return max(_worst_error(*blocks) for blocks in in_blocks(eager, exact))
+
+
+def _worst_error(eager: torch.Tensor, exact: torch.Tensor) -> float:
     # Leaving out the last digit keeps one huge value, such as a mask's -1e9, from hiding the rest.
     error = (_wide(eager) - _wide(exact)).abs() - torch.finfo(eager.dtype).eps * _wide(exact).abs()
-    error = error[error.isfinite() & _wide(exact.to(eager.dtype)).isfinite()]
-    return max(0.0, error.max().item()) if error.numel() else 0.0
+    counts = error.isfinite() & _wide(exact.to(eager.dtype)).isfinite()
+    return max(0.0, error.where(counts, 0.0).max().item()) if error.numel() else 0.0
 
 
 def tolerance(
@@ -53,9 +59,11 @@ def outside(actual: torch.Tensor, expected: torch.Tensor, allowed: Tolerance) ->
     """Which elements of `actual` are too far from `expected`."""
     if not _is_inexact(actual):
         return actual != expected
-    return ~torch.isclose(
-        _wide(actual), _wide(expected), allowed.rtol, allowed.atol, equal_nan=True
-    )
+    close = torch.empty_like(actual, dtype=torch.bool)
+    for got, want, target in in_blocks(actual, expected, close):
+        got, want = _wide(got), _wide(want)
+        target.copy_(torch.isclose(got, want, allowed.rtol, allowed.atol, equal_nan=True))
+    return close.logical_not_()
 
 
 def beyond_reach(
@@ -81,7 +89,15 @@ def typical_size(tensor: torch.Tensor) -> float:
     has_values = tensor.layout == torch.strided and tensor.numel() and not tensor.is_meta
     if not (has_values and _is_inexact(tensor)):
         return 0.0
-    return _wide(tensor.detach().cpu()).abs().nan_to_num(posinf=0).mean().item()
+    sizes = (_wide(block).abs() for (block,) in in_blocks(tensor.detach().cpu()))
+    return sum(size.nan_to_num(posinf=0).sum().item() for size in sizes) / tensor.numel()
+
+
+def elements_at(tensor: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
+    """In float64 or complex128. The positions count through the flattened tensor."""
+    if tensor.element_size() == 1 or not tensor.is_floating_point():
+        tensor = _wide(tensor)  # several of these types cannot be indexed as they are
+    return _wide(tensor.flatten()[positions])
 
 
 def _is_inexact(tensor: torch.Tensor) -> bool:

@@ -18,6 +18,7 @@ outcomes that their earlier versions wrote, so a new field of `Outcome` needs a 
 
 SENT_TO_RELEASES = (
     "__init__",
+    "blocks",  # large tensors, a part at a time
     "calls",  # a Call, and each of its steps on a private copy
     "compilers",  # torch.compile, with the user's options
     "copies",  # how the user's objects are copied

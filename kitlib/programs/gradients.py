@@ -10,7 +10,6 @@ import torch
 from .calls import Call
 from .copies import Copier
 from .devices import without_autocast
-from .snapshots import plain
 from .trees import tensors
 
 
@@ -40,7 +39,7 @@ def gradients_of(result: Any, sources: dict[str, Differentiated]) -> dict[str, t
     with without_autocast(outputs):  # as a training loop does
         found = torch.autograd.grad(outputs, edges, weights, allow_unused=True)
     return {
-        path: plain(torch.zeros_like(source.tensor) if found[index] is None else found[index])
+        path: torch.zeros_like(source.tensor) if found[index] is None else found[index]
         for index, (path, source) in enumerate(sources.items())
     }
 

@@ -123,7 +123,8 @@ def _observe_one(
     try:
         with torch.enable_grad() if call.gradients else contextlib.nullcontext():
             result = run(call)
-            gradients = backward(result, sources)
+            # Copied only now, or a backward that is run with noise would add it to the copies too.
+            gradients = {path: plain(x) for path, x in backward(result, sources).items()}
     except Exception as error:
         classes = [kind.__name__ for kind in type(error).__mro__]
         return Outcome(raised=describe(error), error_classes=classes), None

@@ -179,9 +179,19 @@ def test_the_docs_give_the_smallest_planted_fault_that_is_caught(name):
 
 
 @pytest.mark.models
+@pytest.mark.parametrize("load", [distilgpt2, resnet18])
+def test_a_default_check_of_a_real_model_raises_no_false_alarm(load):
+    logits, args = load(1, 8 if load is distilgpt2 else 64)
+    report = check(logits.model, args, explain=False)
+    print(report)
+    assert report["inductor"].verdict == report["onnx-dynamo"].verdict == "ok", report
+    assert report["inductor"].setup["gradients"] is None  # the parameters' were compared
+
+
+@pytest.mark.models
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
 @pytest.mark.parametrize("load", [distilgpt2, resnet18])
-def test_real_models_raise_no_false_alarm(load, dtype):
+def test_a_thorough_check_of_a_real_model_raises_no_false_alarm(load, dtype):
     logits, (x,) = load(1, 8 if load is distilgpt2 else 64)
     # The model itself, for its nested output and, in distilgpt2, its cache of keys and values.
     model, x = logits.model.to(dtype), x.to(dtype) if x.is_floating_point() else x
