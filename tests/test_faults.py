@@ -30,7 +30,7 @@ def last_words(done):
 @pytest.mark.parametrize("command", ["repro clamp_structured", "releases install 1.7.1"])
 def test_a_cache_that_takes_no_write(command, disk, cause, tmp_path):
     done = kitlib(*command.split(), under=mounted(tmp_path, disk), KITLIB_HOME=tmp_path)
-    assert f"{cause}. Mend that, or set KITLIB_HOME" in last_words(done)
+    assert f"{cause}. Fix that, or set KITLIB_HOME" in last_words(done)
 
 
 @CAUSES

@@ -1,6 +1,5 @@
 """Copies of the lessons for learners, complete or with stubs for the solutions."""
 
-import contextlib
 import hashlib
 import json
 import os
@@ -57,8 +56,10 @@ def write(folder: Path, *, solutions: bool, install_from: str | None = None) -> 
         if install_from is not None:
             notebook.cells.insert(0, install_cell(install_from))
         if not os.path.lexists(target):
-            with contextlib.suppress(OSError):  # writing the file will say what is wrong
+            try:
                 target.parent.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise KitError(f"Cannot write {target}: {error.strerror}.") from error
             paths.write_new(target, nbformat.writes(notebook) + "\n")
             written.new.append(target)
         else:
