@@ -103,7 +103,7 @@ def test_a_tracer_that_cannot_be_tried_alone_is_not_blamed():
 
 
 def test_a_stage_search_that_breaks_says_so():
-    with mock.patch.object(stages, "_compile_stage", side_effect=KeyError("lost")):
+    with mock.patch.object(stages, "compile_stage", side_effect=KeyError("lost")):
         stage = finding(lambda x: torch.neg(x), (X,), {torch.neg: torch.abs}, explain=True).stage
     assert stage == "unknown: the search failed with KeyError: 'lost'"
 

@@ -43,7 +43,7 @@ def test_hints_narrow_from_the_stage_to_the_file_to_the_function(name):
 
 
 @each_challenge
-def test_a_model_patch_quotes_no_line_of_the_function_that_it_mends(name):
+def test_a_model_patch_quotes_no_line_of_the_function_that_it_fixes(name):
     (edit,) = challenge(name).model_patch
     text = (Path(installed.find().folder).parent / edit.file).read_text(encoding="utf-8")
     first, last = lines_of(edit.function, text)

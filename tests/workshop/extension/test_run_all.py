@@ -95,7 +95,7 @@ def test_a_learners_own_error_still_stops_the_notebook(tmp_path):
         run_cells(tmp_path, "typo")
 
 
-def test_doctor_says_how_to_mend_each_failure(bare_machine):
+def test_doctor_says_how_to_fix_each_failure(bare_machine):
     done = kitlib("doctor", **bare_machine)
     cpp, triton, compiled, onnx = done.stdout.splitlines()
     assert done.returncode == 1
