@@ -72,7 +72,7 @@ def run_all(page, url, lesson):
     outputs = page.locator(".jp-OutputArea-output")
     expect(outputs.filter(has_text="This torch").first).to_be_visible(timeout=LONG)
     wait_until_idle(page)
-    gaps = len(of_bug(catalog.find(lesson[1])))
+    gaps = len(of_bug(catalog.find(lesson[1]))) + 1  # and the warm-up
     expect(outputs.filter(has_text="not attempted")).to_have_count(gaps)
     expect(outputs.filter(has_text="Skipped").filter(has_not_text=UNFINISHED)).to_have_count(0)
     for unwanted in ("Traceback", "Warning", "Running: "):
