@@ -84,8 +84,8 @@ def test_lesson_4_without_the_torchscript_exporter(tmp_path):
     hide = "import sys, torch.onnx\nsys.modules['torch.onnx._internal.torchscript_exporter'] = None"
     cells = pack.code_cells(pack.read(paths.NOTEBOOKS / "04_onnx_bool_index.ipynb"))
     text = " ".join(printed(run_cells(tmp_path, hide, *cells)).split())
-    assert text.count("Skipped. ") == 2  # its source, and the proof inside it
-    assert text.count("no longer has the TorchScript exporter") == 3
+    assert text.count("Skipped. ") == 5  # the search, its source, and the proof inside it
+    assert text.count("no longer has the TorchScript exporter") == 6
     assert "Exercise 4.4: unavailable" in text
     assert "Accumulate: this torch has fixed it." in text  # by the other exporter
 
