@@ -11,6 +11,9 @@ pytestmark = pytest.mark.browser
 
 
 def run_in_the_bench(page, code, shows):
+    # JupyterLab draws its cells a few at a time, so wait for the last of them.
+    expect(page.get_by_role("heading", name="What you have solved")).to_be_visible(timeout=60_000)
+    expect(page.get_by_text("When these feel easy").filter(visible=True)).to_be_visible()
     cell = page.locator(".jp-CodeCell:visible").nth(-2)
     cell.locator(".cm-content").click()
     page.keyboard.press("Control+a")
