@@ -7,7 +7,7 @@ from kitlib.workshop import drills
 from tests import browser
 from tests.command import KITLIB
 
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.browser, pytest.mark.slow]
 
 
 def run_in_the_bench(page, code, shows):
@@ -39,8 +39,8 @@ def test_the_first_two_of_the_series(tmp_path):
             stop = f"mine.stop({mistake.file!r}, {mistake.function!r})"
             cell = run_in_the_bench(page, stop, "(Pdb)")
             for command in ("p 'here' * 2", "q"):
-                cell.locator(".jp-Stdin-input").fill(command)
-                cell.locator(".jp-Stdin-input").press("Enter")
+                cell.locator(".jp-Stdin-input").last.fill(command)
+                cell.locator(".jp-Stdin-input").last.press("Enter")
                 expect(cell).to_contain_text("herehere")
 
             opening = f"mine.open({mistake.file!r}, {mistake.line})"
