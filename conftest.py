@@ -68,7 +68,15 @@ def pytest_runtest_makereport(item, call):
         is_cell = item.path.suffix == ".ipynb"
         if cell_says_so(item) if is_cell else failure_says_so(call.excinfo.value, report):
             skip(report, item)
+    if report.failed and needs_missing_simd(item):
+        skip(report, item, "SIMD")
     return report
+
+
+def needs_missing_simd(item):
+    """Whether it is a cell that shows a bug of Inductor's SIMD loops, which are switched off."""
+    needs_simd = item.path.suffix == ".ipynb" and item.cell.metadata.get("needs") == "SIMD"
+    return needs_simd and os.environ.get("ATEN_CPU_CAPABILITY") == "default"
 
 
 def failed_with_no_triton(report):
@@ -98,6 +106,6 @@ def failure_says_so(error, report):
     return any(map(NO_TRITON.search, texts))
 
 
-def skip(report, node):
+def skip(report, node, missing="Triton"):
     report.outcome = "skipped"
-    report.longrepr = (str(node.path), None, f"Skipped: {node.name} needs Triton")
+    report.longrepr = (str(node.path), None, f"Skipped: {node.name} needs {missing}")
