@@ -31,6 +31,8 @@ function markWidths() {
     );
     table.classList.toggle("stacked", isTooWide(table) || isSqueezed);
   }
-  for (const box of document.querySelectorAll("pre, .jp-RenderedImage:not(.whole)"))
+  for (const box of document.querySelectorAll("pre, .jp-RenderedImage:not(.whole)")) {
+    box.classList.remove("scrolls"); // its label changes how the padding counts in the width
     box.classList.toggle("scrolls", box.scrollWidth > box.clientWidth + 1);
+  }
 }
