@@ -21,7 +21,6 @@ from kitlib.workshop.drills import index, judge
 from kitlib.workshop.drills.hints import hints_for
 from kitlib.workshop.drills.hunt import SYMPTOM, Hunt
 from kitlib.workshop.drills.mistakes import Mistake
-from kitlib.workshop.drills.search import PlantedFault
 from kitlib.workshop.drills.selection import select
 from kitlib.workshop.drills.stages import LEVELS, STAGES, choose
 from kitlib.workshop.drills.symptoms import SymptomScript
@@ -138,16 +137,21 @@ def new(
     folder: str | Path, seed: str | None = None, stage: str | None = None, level: str | None = None
 ) -> Drill:
     """Make a drill in a new or empty folder. The same seed and torch give the same drill."""
+    return _make(folder, secrets.token_hex(4) if seed is None else str(seed), stage, level)
+
+
+def _make(
+    folder: str | Path, seed: str, stage: str | None, level: str | None, preferred: str = ""
+) -> Drill:
     stage = choose(stage, tuple(STAGES), "stage")
     level = choose(level, LEVELS, "level") or LEVELS[0]
-    seed = secrets.token_hex(4) if seed is None else str(seed)
     target, torch = Path(folder).expanduser().resolve(), installed.find()
     require_room(target)
     log.info("Starting PyTorch")
-    chosen = select(Runner.of(torch), seed, stage, level)
+    chosen = select(Runner.of(torch), seed, stage, level, preferred)
     log.info("Copying PyTorch")
     patch.new(target, planted=[chosen.mistake])
-    record = Record(seed, chosen.fault.stage, level, torch.version, _fingerprint(chosen.fault))
+    record = Record(seed, chosen.fault.stage, level, torch.version, chosen.fault.fingerprint)
     answer = {"fault": index.as_row(chosen.fault), "symptom": dataclasses.asdict(chosen.symptom)}
     _seal(target, {"record": dataclasses.asdict(record), "answer": answer})
     paths.write_whole(target / SYMPTOM, chosen.symptom.script())
@@ -168,7 +172,9 @@ def remake(folder: str | Path, record: Mapping[str, Any]) -> Drill:
     version = installed.find().version
     if str(theirs.torch).partition("+")[0] != version.partition("+")[0]:
         raise Unavailable(f"The drill was made with torch {theirs.torch}, and this is {version}.")
-    drill = new(folder, theirs.seed, str(theirs.stage), str(theirs.level))
+    drill = _make(
+        folder, str(theirs.seed), str(theirs.stage), str(theirs.level), theirs.fingerprint
+    )
     if drill.record.fingerprint != theirs.fingerprint:
         raise Unavailable(
             "Its seed gives another fault here. Use the learner's version of the kit."
@@ -182,10 +188,6 @@ def is_drill(folder: str | Path) -> bool:
 
 def record_in(folder: Path) -> Record:
     return Record(**_unsealed(folder)["record"])
-
-
-def _fingerprint(fault: PlantedFault) -> str:
-    return paths.digest(fault.file, fault.mark)
 
 
 def _seal(folder: Path, content: dict[str, Any]) -> None:

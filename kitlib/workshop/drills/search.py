@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kitlib.patch.commands import Runner
+from kitlib.paths import digest
 from kitlib.workshop.drills.mistakes import Mistake, mistakes_in
 from kitlib.workshop.drills.stages import DECOMPOSED, META, ONNX, STAGES
 from kitlib.workshop.drills.symptoms import SymptomScript
@@ -43,6 +44,11 @@ class PlantedFault:
     template: str
     choices: Choices
     shows: str  # in the "values", only in the "shape" or dtype, or only in the "gradient"
+
+    @property
+    def fingerprint(self) -> str:
+        """Tells it from every other fault, and does not say where it is."""
+        return digest(self.file, self.mark)
 
     def mistake(self, runner: Runner) -> Mistake | None:
         """None if this torch does not have the line."""

@@ -29,8 +29,13 @@ class Selection:
     symptom: SymptomScript
 
 
-def select(runner: Runner, seed: str, stage: str | None, level: str) -> Selection:
-    """The first fault in the seed's own order that works in this torch, at this level."""
+def select(
+    runner: Runner, seed: str, stage: str | None, level: str, preferred: str = ""
+) -> Selection:
+    """The first fault in the seed's own order that works in this torch, at this level.
+
+    A fault with the `preferred` fingerprint goes first, since a larger index changes that order.
+    """
     if stage and STAGES[stage].backend == INDUCTOR:
         cxx.compiler_command()  # it raises if there is none
     stages = [stage] if stage else list(STAGES)
@@ -44,7 +49,7 @@ def select(runner: Runner, seed: str, stage: str | None, level: str) -> Selectio
             f"There are no {level} drills in the stage {stage}, with any seed. "
             f"Choose another level, or one of: {', '.join(others)}."
         )
-    for fault in _candidates(runner, seed, stages):
+    for fault in _candidates(runner, seed, stages, preferred):
         if _fits(fault, level) and (mistake := fault.mistake(runner)):
             log.info("Trying a fault")
             backend = STAGES[fault.stage].backend
@@ -66,10 +71,13 @@ def _has_compiler() -> bool:
         return False
 
 
-def _candidates(runner: Runner, seed: str, stages: list[str]) -> Iterator[PlantedFault]:
+def _candidates(
+    runner: Runner, seed: str, stages: list[str], preferred: str
+) -> Iterator[PlantedFault]:
     """The index, and after it a search. A fault's place in the order depends on no other fault."""
     known = [each for each in known_faults() if each.stage in stages]
-    yield from sorted(known, key=lambda each: digest(seed, each.file, each.mark))
+    known.sort(key=lambda each: digest(seed, each.file, each.mark))
+    yield from sorted(known, key=lambda each: each.fingerprint != preferred)
     pairs = [(x, each) for each in templates().values() for x in each.stages if x in stages]
     settled: set[tuple[str, str]] = set()
     for stage, template in sorted(pairs, key=lambda pair: digest(seed, pair[0], pair[1].name)):

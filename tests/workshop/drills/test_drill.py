@@ -45,6 +45,12 @@ def test_bad_arguments_are_refused_before_any_work(tmp_path):
     assert [each.name for each in tmp_path.iterdir()] == ["mine.txt"]
 
 
+def test_a_handed_in_fault_comes_first_however_the_index_has_grown():
+    own = [each for each in index.known_faults() if each.stage == "meta"]
+    for fault in own[:3]:
+        assert next(selection._candidates(None, "Ada", ["meta"], fault.fingerprint)) == fault
+
+
 @pytest.mark.slow
 def test_a_drill_from_its_symptom_to_its_record(tmp_path, monkeypatch):
     drill = drill_with(monkeypatch, tmp_path / "my drill", "meta", "pooling_output_shape_pad_lr")
