@@ -1,15 +1,15 @@
 """A learner's waits, each as a multiple of a plain script that compiles and runs the same program.
 
-Every command gets empty caches of its own. Its first run is the cold figure, and the median of the
-runs after it is the warm one.
+The commands for one program take turns, so that a busy moment slows them alike. The first turn only
+warms the caches, and a figure is the median of the others. The scripts are in data/waits/.
 """
 
 import logging
-import os
 import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from rich.table import Table
@@ -19,97 +19,100 @@ from kitlib.bench.tables import Row, duration, table
 from kitlib.errors import KitError
 from kitlib.process import run_limited
 
-_RUNS = 3
-_SECONDS = 900
-_RIGHT, _WRONG = (paths.DATA / "cases" / f"{n}.py" for n in ("onnx_mask_fill", "mask_uint8_any"))
-_PLAIN = "import runpy, sys, torch; case = runpy.run_path(sys.argv[1]); "
-_PLAIN += "torch.compile(case['fn'])(*case['inputs']())"
-_PATCH = """
-from kitlib.workshop import challenge
-bug = challenge("mask")
-copy = bug.working_copy()
-"""
-_CHECK = f"from kitlib.diagnose import check_file\ncase = {str(_RIGHT)!r}"
-_EDIT = "with (copy.folder / copy.changed()[0]).open('a') as file: print('#', file=file)"
-# As in a notebook: one process makes the call several times, and all but the first are timed.
-_AGAIN = """
-import time
-{setup}
-for _ in range({runs} + 1):
-    {before}
-    start = time.perf_counter()
-    assert {call}
-    print(time.perf_counter() - start)
-"""
+Words = Sequence[str | Path]  # the arguments of `python`
+
+_TURNS = 4
+_SECONDS = 1800
+_SCRIPTS = paths.DATA / "waits"
+_RIGHT_SCRIPTS = ("training_step", "attention")
+_RIGHT_CASES = ("cat_slice_cat",)
+_WRONG_CASES = ("mask_uint8_min", "index_put_computed_duplicates", "lerp_of_masks")
+_CHALLENGES = ("mask", "index_put")
+_PLAIN = "a plain script"
+_CHECK = ("-m", "kitlib", "check")
+_INDUCTOR = ("--route", "inductor")
 
 log = logging.getLogger("kitlib")
 
 
 def measure_waits() -> list[Row]:
-    with tempfile.TemporaryDirectory(prefix="kitlib-") as scratch:
-        plain, plain_wrong, right, wrong, patch, listing = (_Caches(scratch) for _ in range(6))
-        for_right = plain.time("a plain script, of a right program", "-c", _PLAIN, _RIGHT)
-        for_wrong = plain_wrong.time("a plain script, of a wrong one", "-c", _PLAIN, _WRONG)
-        patch.run("-c", f"{_PATCH}copy.edit(*bug.model_patch)")
-        check = ("-m", "kitlib", "check", "--route", "inductor")
-        review = ("-m", "kitlib", "patch", "check", "pytorch-mask", "mask")
-        beside_right = [
-            for_right,
-            right.time("check, ok", *check, _RIGHT),
-            right.again(
-                "check, again in one notebook", _CHECK, "check_file(case, routes='inductor')"
-            ),
-        ]
-        beside_wrong = [
-            for_wrong,
-            wrong.time("check, a mismatch explained", *check, _WRONG, status=1),
-            patch.time("patch check", *review),
-            patch.again("patch check, again in one notebook", _PATCH, "bug.check(copy)"),
-            patch.again("the same, after an edit", _PATCH, "bug.check(copy)", before=_EDIT),
-            listing.time("patch list", "-m", "kitlib", "patch", "list"),
-        ]
     return [
-        row | {f"{key}_ratio": row[key] / rows[0][key] for key in ("warm", "cold") if key in row}
-        for rows in (beside_right, beside_wrong)
-        for row in rows
+        {"program": name, "wait": wait, "seconds": taken, "ratio": taken / seconds[_PLAIN]}
+        for name, seconds in _each_program()
+        for wait, taken in seconds.items()
     ]
 
 
 def waits_table(rows: list[Row]) -> Table:
-    def cells(row: Row, key: str) -> list[str]:
-        return [duration(row[key]), f"{row[f'{key}_ratio']:.2f}x"] if key in row else ["-", "-"]
+    lines = []
+    for row in rows:
+        wait = row["program"] if row["wait"] == _PLAIN else f"  {row['wait']}"
+        lines.append([wait, duration(row["seconds"]), f"{row['ratio']:.2f}x"])
+    caption = "The row of a program's name is a plain script that compiles and runs it."
+    return table(["wait", "time", "ratio"], lines, caption)
 
-    lines = [[row["wait"], *cells(row, "warm"), *cells(row, "cold")] for row in rows]
-    caption = "Each ratio is to the plain script above it."
-    return table(["wait", "warm", "ratio", "cold", "ratio"], lines, caption)
+
+def _each_program() -> Iterator[tuple[str, dict[str, float]]]:
+    with tempfile.TemporaryDirectory(prefix="kitlib-") as scratch:
+        folder = Path(scratch)
+        for name in _RIGHT_SCRIPTS:
+            script = _SCRIPTS / f"{name}.py"
+            yield name, _in_turns(folder, {_PLAIN: [script], "check, ok": [*_CHECK, script]})
+        for name in _RIGHT_CASES:
+            case = paths.DATA / "cases" / f"{name}.py"
+            commands = {_PLAIN: _plain_run(case), "check, ok": [*_CHECK, case, *_INDUCTOR]}
+            yield name, _in_turns(folder, commands)
+        for name in _WRONG_CASES:
+            yield name, _of_a_mismatch(folder, paths.DATA / "cases" / f"{name}.py")
+        for name in _CHALLENGES:
+            yield f"the challenge {name}", _of_a_patch(folder, name)
 
 
-class _Caches:
-    """A folder to run in, with the kit's cache, Inductor's, and its precompiled headers."""
+def _plain_run(case: Path) -> Words:
+    return [_SCRIPTS / "plain_run.py", case]
 
-    def __init__(self, parent: str) -> None:
-        self._folder = Path(tempfile.mkdtemp(dir=parent))
-        places = {"KITLIB_HOME": "kit", "TORCHINDUCTOR_CACHE_DIR": "inductor", "TMPDIR": ""}
-        self._env = os.environ | {name: str(self._folder / to) for name, to in places.items()}
 
-    def run(self, *words: str | Path, status: int = 0) -> str:
-        command = [sys.executable, *words]
-        done = run_limited(command, timeout=_SECONDS, cwd=self._folder, env=self._env)
-        if done.fault != (f"exited with status {status}" if status else None):
-            said = f"{done.stdout}{done.stderr}"[-500:]
-            raise KitError(f"A timed command {done.fault or 'found no bug'}:\n{said}")
-        return done.stdout
+def _of_a_mismatch(folder: Path, case: Path) -> dict[str, float]:
+    check = "check, a mismatch explained"
+    commands = {
+        _PLAIN: _plain_run(case),
+        "CompilerBisector": [_SCRIPTS / "bisector.py", case],
+        check: [*_CHECK, case, *_INDUCTOR],
+    }
+    return _in_turns(folder, commands, fails=check)
 
-    def time(self, wait: str, *words: str | Path, status: int = 0) -> Row:
-        log.info("Timing %s", wait)
-        seconds = []
-        for _ in range(_RUNS + 1):
+
+def _of_a_patch(folder: Path, name: str) -> dict[str, float]:
+    """The notebook goes first, and leaves its fixed copy for the terminal."""
+    log.info("Timing the edits to %s", name)
+    printed = _run(folder, ["-m", "IPython", _SCRIPTS / "notebook.py", name, str(_TURNS)])
+    turns = [[float(word) for word in line.split()] for line in printed.splitlines()[-_TURNS + 1 :]]
+    run, review = map(statistics.median, zip(*turns, strict=True))
+    commands = {
+        _PLAIN: _plain_run(paths.DATA / "challenges" / f"{name}.py"),
+        "a review, from a terminal": ["-m", "kitlib", "patch", "check", f"pytorch-{name}", name],
+    }
+    return _in_turns(folder, commands) | {
+        "a review after an edit, in a notebook": review,
+        "a run after an edit, in a notebook": run,
+    }
+
+
+def _in_turns(folder: Path, commands: Mapping[str, Words], fails: str = "") -> dict[str, float]:
+    """The seconds of each command. The one that `fails` must exit with 1, and the others with 0."""
+    seconds: dict[str, list[float]] = {wait: [] for wait in commands}
+    for _ in range(_TURNS):
+        for wait, words in commands.items():
+            log.info("Timing %s", wait)
             start = time.perf_counter()
-            self.run(*words, status=status)
-            seconds.append(time.perf_counter() - start)
-        return {"wait": wait, "cold": seconds[0], "warm": statistics.median(seconds[1:])}
+            _run(folder, words, status=1 if wait == fails else 0)
+            seconds[wait].append(time.perf_counter() - start)
+    return {wait: statistics.median(taken[1:]) for wait, taken in seconds.items()}
 
-    def again(self, wait: str, setup: str, call: str, before: str = "") -> Row:
-        log.info("Timing %s", wait)
-        printed = self.run("-c", _AGAIN.format(setup=setup, runs=_RUNS, before=before, call=call))
-        return {"wait": wait, "warm": statistics.median(map(float, printed.split()[1:]))}
+
+def _run(folder: Path, words: Words, status: int = 0) -> str:
+    done = run_limited([sys.executable, *words], timeout=_SECONDS, cwd=folder)
+    if done.fault != (f"exited with status {status}" if status else None):
+        said = f"{done.stdout}{done.stderr}"[-500:]
+        raise KitError(f"A timed command {done.fault or 'found no bug in this torch'}:\n{said}")
+    return done.stdout

@@ -8,6 +8,7 @@ import os
 import pickle
 import pkgutil
 import re
+import sys
 from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -56,13 +57,25 @@ class Examiner:
         preload = [_JOBS]
         if route == LADDER[-1]:
             preload.append("kitlib.internals.caches:warm_compiler")
-        loaded = runner.python(tuple(preload), _STEADY)
+        # Recording slows a server's start, which pays off only where more edits will follow.
+        self._takes_in_edits = bool(runner.edits) and _in_a_notebook()
+        # Each edit changes the tag, and a change of variables would start another server.
+        tag = {"TORCH_COMPILE_CACHE_KEY_TAG": None} if self._takes_in_edits else {}
+        loaded = runner.python(tuple(preload), _STEADY | tag)
         start_seconds = 2.0 * self._seconds
         # An edit may make the import hang, so a start gets long only if it has C++ to build.
         is_edited = any(name.endswith(".py") for name in runner.edits)
         if not is_edited or _is_cold(loaded):
             start_seconds += _BUILD_SECONDS
         self.python = process.Python(loaded.preload, loaded.env, start_seconds)
+        if self._takes_in_edits:
+            self.python = self.python.taking_in_edits()
+
+    def start_early(self) -> None:
+        """Import torch while the caller does other work."""
+        # A server looks for edits only from its second job on, so one that is kept must not idle.
+        if not self._takes_in_edits:
+            self.python.warm()
 
     def each(
         self, samples: Sequence[Sample], watch: Watch = _NOTHING, look: Look = Look.VERDICT
@@ -108,7 +121,8 @@ class Examiner:
 
     def _child(self, job: str, *args: Any) -> process.Child:
         limits = process.Limits(self._seconds, memory=psutil.virtual_memory().total / 2)
-        return process.Child(_job, job, *args, python=self.python, limits=limits)
+        tag = self.runner.cache_tag()
+        return process.Child(_job, job, tag, *args, python=self.python, limits=limits)
 
 
 class Installed(Examiner):
@@ -164,8 +178,16 @@ class Installed(Examiner):
         return self._folder / digest(sample.source, sample.route, beside, *more)
 
 
-def _job(name: str, *args: Any) -> Iterator[Any]:
+def _in_a_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return bool(ipython and ipython.get_ipython())
+
+
+def _job(name: str, cache_tag: str, *args: Any) -> Iterator[Any]:
     """Stands for a function of `jobs`, which the caller could not import without torch."""
+    from kitlib.internals.caches import reread_settings
+
+    reread_settings(None, cache_tag)
     return pkgutil.resolve_name(f"{_JOBS}:{name}")(*args)
 
 

@@ -217,8 +217,7 @@ class LiveBug:
         """The verdict, and the diff that it is about."""
         runner = copy.runner()
         edited = sorted(runner.edits)
-        # The copy's torch is imported while the rest is made ready.
-        Examiner(runner, self.samples(edited)[0].route, timeout).python.warm()
+        Examiner(runner, self.samples(edited)[0].route, timeout).start_early()
         diff, bug = copy.diff(*edited), self.reproduction(edited)
         if bug.symptom or self.model_patch:
             request = ReviewRequest(

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-import sys
+import tempfile
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -53,7 +53,10 @@ class Workbench:
         route = _route_of(backend) if backend else self.route
         sample = replace(self._program.sample, source=case_text.read(self.trial), route=route)
         script = Script(sample, self._program.symptom).script
-        run = self.mine.run([sys.executable, "-c", script], env={"TORCH_LOGS": logs or None})
+        # Beside the trial file, so that it can import the same modules.
+        with tempfile.NamedTemporaryFile(dir=self.trial.parent, prefix=".", suffix=".py") as file:
+            Path(file.name).write_text(script, encoding="utf-8")
+            run = self.mine.run_script(file.name, logs=logs)
         print(run.stderr if logs else "", run, sep="")
 
     def compare(self, suspect: str, evidence: str) -> None:
