@@ -52,6 +52,26 @@ def test_nothing_is_downloaded_without_a_yes(tmp_path, monkeypatch):
     assert "no torch newer" in outlook.newer_torch(True, None, None).summary
 
 
+@pytest.mark.parametrize(
+    ("constraints", "words"),
+    [
+        ("torchvision<1", "would download torch 99.0,"),
+        ("torch <= 98.5  # a cap", "would download torch 98.0,"),
+        ("torch<2", "has torch 99.0, but pip's settings allow only torch<2."),
+    ],
+)
+@pytest.mark.long
+def test_the_offer_is_what_pip_may_install(constraints, words, tmp_path, monkeypatch):
+    (tmp_path / "torch").mkdir()
+    links = [f'<a href="torch-{each}-py3-none-any.whl">x</a>' for each in ("98.0", "99.0")]
+    (tmp_path / "torch" / "index.html").write_text("".join(links))
+    (tmp_path / "caps.txt").write_text(constraints)
+    monkeypatch.setenv("PIP_CONSTRAINT", str(tmp_path / "caps.txt"))
+    monkeypatch.setenv("KITLIB_HOME", str(tmp_path))
+    news = outlook.newer_torch(False, tmp_path.as_uri(), None)
+    assert news.state == "unknown" and words in news.summary
+
+
 def test_an_environment_that_is_none_is_named(tmp_path):
     with pytest.raises(KitError, match="is no Python"):
         newer_torch.of_environment(tmp_path)

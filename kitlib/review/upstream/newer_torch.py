@@ -1,5 +1,6 @@
 """Another torch to try a bug on: the newest that pip offers, or that of another environment."""
 
+import ast
 import functools
 import logging
 import os
@@ -11,6 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 from kitlib import paths
 from kitlib.errors import KitError, Unavailable
@@ -44,10 +48,11 @@ class OtherTorch:
 
 @dataclass(frozen=True)
 class Offer:
-    """The newest torch on an index. It goes into the kit's cache, and touches no environment."""
+    """The newest torch that pip may install. It goes into the kit's cache, and nowhere else."""
 
     version: str
     index_url: str | None = None  # in place of pip's own. Its nightly builds count.
+    held_back: str = ""  # a sentence, if pip's constraints rule out a newer one
 
     @classmethod
     @functools.cache
@@ -55,13 +60,21 @@ class Offer:
         """This asks the index, and downloads no package."""
         asked = [*_PIP, "index", "versions", "torch", *_index_options(index_url)]
         done = run_limited(asked, timeout=_ASKING_SECONDS)
-        if not (found := re.search(r"(?m)^torch \((.+)\)", done.stdout)):
+        if not (found := re.search(r"(?m)^Available versions: (.+)", done.stdout)):
             raise Unavailable(f"pip could not say which torch is the newest: {_last_line(done)}")
-        return cls(found[1], index_url)
+        versions, constraint = found[1].strip().split(", "), _constraint_on_torch()
+        allowed = next(constraint.filter(versions, prereleases=True), None)
+        if allowed == versions[0]:
+            return cls(allowed, index_url)
+        held_back = (
+            f"The index has torch {versions[0]}, but pip's settings allow only torch{constraint}. "
+            "--python names another environment."
+        )
+        return cls(allowed or installed.find().version, index_url, held_back)
 
     @property
     def is_newer(self) -> bool:
-        return _numbers(self.version) > _numbers(installed.find().version)
+        return _is_newer(self.version)
 
     @property
     def needs_a_download(self) -> bool:
@@ -73,37 +86,25 @@ class Offer:
 
     @property
     def notice(self) -> str:
-        text = (
-            f"This would download torch {self.version}, and the packages that it needs, into the "
-        )
-        text += "kit's cache."
-        if sys.platform == "linux" and not self.index_url:
-            text += (
-                " On Linux, PyPI's build brings NVIDIA's libraries, which makes about 3 GB. "
+        wanted = f"torch {self.version}, and the packages that it needs,"
+        sentences = [f"This would download {wanted} into the kit's cache."]
+        if sys.platform == "linux" and not self.index_url and "+cpu" not in self.version:
+            sentences.append(
+                "On Linux, PyPI's build brings NVIDIA's libraries, which makes about 3 GB. "
                 "--index-url https://download.pytorch.org/whl/cpu has a far smaller build."
             )
-        return text
+        return " ".join([*sentences, self.held_back]).strip()
 
     def download(self) -> OtherTorch:
-        """Unless that has been done. A constraint in pip's settings may make it an older one."""
+        """Exactly this version, unless that has been done."""
+        options = ["--quiet", "--no-compile", *_index_options(self.index_url)]
         with FileLock(paths.writable_cache("patch") / "newer.lock"):
             if not self.folder.exists():
                 log.info("Downloading torch %s", self.version)
                 self.folder.parent.mkdir(parents=True, exist_ok=True)
-                oldest, newest = (
-                    x.partition("+")[0] for x in (installed.find().version, self.version)
-                )
-                wanted = [f"torch>{oldest},<={newest}", *_index_options(self.index_url)]
                 with paths.new_folder(self.folder) as draft:
-                    command = [
-                        *_PIP,
-                        "install",
-                        "--quiet",
-                        "--no-compile",
-                        "--target",
-                        str(draft),
-                        *wanted,
-                    ]
+                    wanted = ["--target", str(draft), f"torch=={self.version}"]
+                    command = [*_PIP, "install", *options, *wanted]
                     done = run_limited(command, timeout=_INSTALLING_SECONDS)
                     if done.fault:
                         raise Unavailable(f"pip could not install it: {_last_line(done)}")
@@ -126,7 +127,7 @@ def last_downloaded() -> OtherTorch | None:
     """The last that was downloaded, while it is newer than the installed one."""
     folders = sorted(_downloads().glob("[0-9]*"), key=lambda each: each.stat().st_mtime)
     other = _downloaded(folders[-1]) if folders else None
-    if other and _numbers(other.torch.version) > _numbers(installed.find().version):
+    if other and _is_newer(other.torch.version):
         return other
     return None
 
@@ -144,13 +145,29 @@ def _torch_in(package: Path) -> Torch:
     return Torch(str(package), facts["__version__"], facts["git_version"])
 
 
+def _constraint_on_torch() -> SpecifierSet:
+    """What the constraint files in pip's settings allow. `pip index` takes no notice of them."""
+    listed = run_limited([*_PIP, "config", "list"], timeout=_ASKING_SECONDS).stdout
+    settings = dict(re.findall(r"(?m)^(\S+)\.constraint=(.+)", listed))
+    in_force = settings.get(":env:") or settings.get("install") or settings.get("global", "''")
+    allowed = SpecifierSet()
+    for file in filter(os.path.isfile, ast.literal_eval(in_force).split()):
+        for line in Path(file).read_text(encoding="utf-8-sig").splitlines():
+            if re.match(r"(?i)torch\s*[<>=!~]", line):
+                wanted = Requirement(re.split(r"\s[#\\]", line)[0])
+                if not wanted.marker or wanted.marker.evaluate():
+                    allowed &= wanted.specifier
+    return allowed
+
+
 def _index_options(index_url: str | None) -> list[str]:
     return ["--pre", "--index-url", index_url] if index_url else []
 
 
-def _numbers(version: str) -> list[int]:
-    """Those of a release, or of a nightly build with its date."""
-    return [int(each) for each in re.findall(r"\d+", version.partition("+")[0])]
+def _is_newer(version: str) -> bool:
+    """Than the installed torch. Another build of one release, such as "+cpu", is not."""
+    theirs, ours = (Version(Version(each).public) for each in (version, installed.find().version))
+    return theirs > ours
 
 
 def _last_line(done: Finished) -> str:

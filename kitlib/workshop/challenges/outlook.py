@@ -20,6 +20,8 @@ def newer_torch(
     if python:
         return of_environment(python)
     offer = Offer.newest(index_url)
+    if offer.held_back and not offer.is_newer:
+        return News("unknown", offer.held_back)
     if not offer.is_newer:
         ours = installed.find().version
         return News("alive", f"pip offers no torch newer than yours, {ours}, which has the bug.")
