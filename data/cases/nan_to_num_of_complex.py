@@ -1,4 +1,4 @@
-"""nan_to_num mends the two parts of a complex number separately."""
+"""nan_to_num treats the two parts of a complex number separately."""
 
 import torch
 

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from kitlib.errors import moved
-from kitlib.show.text import Source
+from kitlib.show.text import HighlightedCode
 
 UPSTREAM = "https://github.com/pytorch/pytorch/blob"
 _OPERATORS = "aten/src/ATen/native/native_functions.yaml"
@@ -20,7 +20,7 @@ _OPERATORS = "aten/src/ATen/native/native_functions.yaml"
 def live(text: str, language: str = "python") -> None:
     """Show text that quotes PyTorch. Neither nbval nor a recorded lesson sees it."""
     print("This text comes from your own copy of PyTorch, so it shows only when you run the cell.")
-    show_unrecorded(Source(text, language).html())
+    show_unrecorded(HighlightedCode(text, language).html())
 
 
 def live_source(target: Any, function: str | None = None, *, mark: str = "") -> None:
@@ -91,7 +91,7 @@ def show_lines(text: str, first: int, last: int, language: str, mark: str = "") 
     lines = textwrap.dedent("\n".join(text.split("\n")[first - 1 : last])).split("\n")
     if mark:
         lines = [f"{line}  # <-----" if mark in line else line for line in lines]
-    listing = Source("\n".join(lines), language)
+    listing = HighlightedCode("\n".join(lines), language)
     show_unrecorded(listing.html(linenos="inline", linenostart=first))
 
 

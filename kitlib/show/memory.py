@@ -21,7 +21,7 @@ class Access(NamedTuple):
 
 
 @dataclass
-class Trace:
+class AccessLog:
     programs: int
     sizes: dict[str, int]  # of each array
     accesses: dict[Access, str] = field(default_factory=dict)  # each with the line that made it
@@ -42,7 +42,7 @@ class Trace:
                     yield store, rival
 
 
-def accesses(trace: Trace) -> Picture:
+def accesses(trace: AccessLog) -> Picture:
     """A row for each program and a column for each element. Strays and races are marked."""
     raced = {(a.program, a.array, a.element) for race in trace.races() for a in race}
     letters: dict[tuple[int, str, int], str] = defaultdict(str)
@@ -78,7 +78,7 @@ def accesses(trace: Trace) -> Picture:
     return Picture(figure, "\n".join(lines))
 
 
-def _key(trace: Trace, has_race: bool) -> str:
+def _key(trace: AccessLog, has_race: bool) -> str:
     entries = ["L: loaded", "S: stored"]
     if any(access.verb == "updates" for access in trace.accesses):
         entries.append("U: updated atomically")
@@ -89,13 +89,13 @@ def _key(trace: Trace, has_race: bool) -> str:
     return "    ".join(entries)
 
 
-def _columns(trace: Trace, array: str) -> list[int]:
+def _columns(trace: AccessLog, array: str) -> list[int]:
     strays = {a.element for a in trace.accesses if a.array == array and trace.is_stray(a)}
     nearest = sorted(strays, key=abs)[:MAX_STRAYS]
     return sorted([*range(min(trace.sizes[array], MAX_ELEMENTS)), *nearest])
 
 
-def _caption(trace: Trace, program: int) -> str:
+def _caption(trace: AccessLog, program: int) -> str:
     touched = defaultdict(list)
     for access in sorted(each for each in trace.accesses if each.program == program):
         touched[access.verb, access.array, trace.is_stray(access)].append(access.element)

@@ -20,7 +20,7 @@ _NUMBER = "padding-right:1em;opacity:0.6;user-select:none"  # JupyterLab has no 
 
 
 @dataclass(frozen=True)
-class Source:
+class HighlightedCode:
     text: str
     language: str
 
@@ -37,10 +37,10 @@ class Source:
         return self.html()
 
 
-def source(code: Any, language: str = "python") -> Source:
+def source(code: Any, language: str = "python") -> HighlightedCode:
     """Highlighted code: a string, or a function read from its real source file."""
     text = code if isinstance(code, str) else inspect.getsource(code)
-    return Source(textwrap.dedent(text).strip("\n"), language)
+    return HighlightedCode(textwrap.dedent(text).strip("\n"), language)
 
 
 @dataclass(frozen=True)

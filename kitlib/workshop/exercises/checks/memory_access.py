@@ -14,7 +14,7 @@ from kitlib.formatting import wrapped
 from kitlib.internals import interpreter
 from kitlib.kernels import triton_runtime
 from kitlib.process.timer import time_limit
-from kitlib.show.memory import Access, Trace, accesses
+from kitlib.show.memory import Access, AccessLog, accesses
 from kitlib.show.picture import Picture
 from kitlib.workshop.exercises.feedback import explain, learners_line
 
@@ -22,14 +22,14 @@ NOT_A_KERNEL = "This must be a Triton kernel: keep the @triton.jit line above it
 
 
 @contextlib.contextmanager
-def tracing(arrays: Mapping[str, torch.Tensor], order: Sequence[int] = ()) -> Iterator[Trace]:
+def tracing(arrays: Mapping[str, torch.Tensor], order: Sequence[int] = ()) -> Iterator[AccessLog]:
     """Record the accesses of the launches in the block. One outside the arrays is not made.
 
     The interpreter is kinder than a GPU: it runs the programs in turn, and gives 0 for a lane that
     is masked off. Here `order` says which run, and without `other=` such a lane holds rubbish.
     """
     triton_runtime.require_triton()
-    trace = Trace(0, {name: array.numel() for name, array in arrays.items()})
+    trace = AccessLog(0, {name: array.numel() for name, array in arrays.items()})
     program = 0
 
     def start(turn: int, programs: int) -> int:
@@ -52,7 +52,7 @@ def tracing(arrays: Mapping[str, torch.Tensor], order: Sequence[int] = ()) -> It
         yield trace
 
 
-def stray_access(trace: Trace) -> str | None:
+def stray_access(trace: AccessLog) -> str | None:
     for access, line in trace.accesses.items():
         if trace.is_stray(access):
             verb = "read" if access.verb == "loads" else "wrote"
@@ -64,7 +64,7 @@ def stray_access(trace: Trace) -> str | None:
     return None
 
 
-def race(trace: Trace) -> str | None:
+def race(trace: AccessLog) -> str | None:
     for store, rival in trace.races():
         first, second = sorted([store.program, rival.program])
         place = f"{store.array}[{store.element}]"
@@ -91,7 +91,7 @@ def draw_launch(kernel: Any, grid: Sequence[int], *args: Any, **kwargs: Any) -> 
 
 def _traced_launch(
     kernel: Any, grid: Sequence[int], args: Sequence[Any], kwargs: dict[str, Any]
-) -> Trace:
+) -> AccessLog:
     """A slip gets its line and some advice, and not the interpreter's traceback."""
     if not hasattr(kernel, "arg_names"):
         raise KitError(NOT_A_KERNEL)

@@ -15,7 +15,7 @@ import torch
 from kitlib.errors import causes, why_unavailable
 from kitlib.internals.triton import check_types_for_gpu
 from kitlib.kernels.triton_runtime import launch
-from kitlib.show.memory import Trace
+from kitlib.show.memory import AccessLog
 from kitlib.workshop.exercises.checks.memory_access import NOT_A_KERNEL, race, stray_access, tracing
 from kitlib.workshop.exercises.feedback import Feedback, Status, Wrong, require_same
 from kitlib.workshop.exercises.learner_code import call
@@ -60,7 +60,7 @@ def _check(kernel: Any, trials: Iterable[Trial], drawn: Trial, does: str) -> Fee
     return Feedback(Status.PASSED, message, trace=_try(kernel, drawn, backwards=False))
 
 
-def _try(kernel: Any, trial: Trial, backwards: bool) -> Trace:
+def _try(kernel: Any, trial: Trial, backwards: bool) -> AccessLog:
     arrays = {name: _with_margins(array) for name, array in trial.arrays.items()}
     arguments = (*arrays.values(), *trial.numbers.values())
     order = range(trial.programs)
@@ -109,7 +109,7 @@ def _with_margins(array: torch.Tensor) -> torch.Tensor:
     return torch.nn.functional.pad(array, (_MARGIN, _MARGIN))[_MARGIN:-_MARGIN]
 
 
-def _forbidden_access(trace: Trace, trial: Trial) -> str | None:
+def _forbidden_access(trace: AccessLog, trial: Trial) -> str | None:
     for access, line in trace.accesses.items():
         if access.verb != "loads" and access.array != "out":
             return f"Your kernel wrote to {access.array}, which belongs to its caller.\n{line}"
