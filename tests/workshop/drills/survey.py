@@ -26,6 +26,9 @@ from kitlib.workshop.drills.templates import templates
 from kitlib.workshop.drills.trials import JOBS
 
 MOST_TRIES = 30  # for one template in one stage, so that the faults spread over many functions
+# The marks of faults that break nearly every use of their operator, which nobody would merge.
+UNBELIEVABLE = {"27e6a722", "c4f31fac", "b2bccf19", "766385a4", "d7f660b4", "78cce12b"}
+UNBELIEVABLE |= {"216dab4e", "ab93a9b7", "66252ad5", "e9a047ed", "eef2b9a3"}
 
 
 def read(file):
@@ -63,7 +66,7 @@ def faults_in(notes):
     # A rule may have been made stricter since the notes were taken.
     package = Path(installed.find().folder)
     marks = {x: {each.mark for each in mistakes_of(package, x)} for x in {x.file for x in faults}}
-    return [each for each in faults if each.mark in marks[each.file]]
+    return [each for each in faults if each.mark in marks[each.file] - UNBELIEVABLE]
 
 
 def write_index(notes):

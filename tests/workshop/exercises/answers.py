@@ -32,8 +32,8 @@ def run_cell(number, source):
         import triton.language
 
         names |= {"triton": triton, "tl": triton.language}
-    if number == "1.4":
-        names["is_round_trip"] = run_cell("1.2", model("1.2"))
+    if earlier := getattr(exercise(number), "builds_on", None):
+        names[earlier.answer] = run_cell(earlier.number, model(earlier.number))
     file = f"cell_{next(_cell_numbers)}.py"  # Triton reads a kernel's source, as IPython keeps it
     linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
     exec(compile(source, file, "exec"), names)

@@ -18,7 +18,7 @@ STAMPS = json.loads((paths.DATA / "editions.json").read_bytes())
 
 @pytest.mark.parametrize("edition", FOLDERS)
 def test_each_released_lesson_is_known_by_its_cells(edition):
-    for bug in catalog.BUGS:
+    for bug in catalog.BUGS[:5]:  # those that every release has had
         cells = NOTEBOOKS[FOLDERS[edition] + bug.notebook]
         assert all(map(editions.is_unchanged, cells))
         if cells != pack.code_cells(pack.read(paths.NOTEBOOKS / f"{bug.notebook}.ipynb")):
@@ -52,7 +52,7 @@ def test_worked_notebooks_keep_their_marks(edition, marks, tmp_path):
     """They come in a zip as kit 0.2 made it, which has the learner's name only in its own."""
     pytest.importorskip("triton")
     members = {}
-    for bug in catalog.BUGS:
+    for bug in catalog.BUGS[:5]:  # those that every release has had
         cells = NOTEBOOKS[FOLDERS[edition] + bug.notebook]
         members[f"exercises/{bug.notebook}.ipynb"] = notebook(tmp_path / "a", *cells).read_bytes()
     zipped(tmp_path / "class" / "Ann Lee hand-in.zip", members)
