@@ -5,6 +5,7 @@ warms the caches, and a figure is the median of the others. The scripts are in d
 """
 
 import logging
+import shutil
 import statistics
 import sys
 import tempfile
@@ -28,8 +29,10 @@ _RIGHT_SCRIPTS = ("training_step", "attention")
 _RIGHT_CASES = ("cat_slice_cat",)
 _WRONG_CASES = ("mask_uint8_min", "index_put_computed_duplicates", "lerp_of_masks")
 _CHALLENGES = ("mask", "index_put")
+_DRILLS = ("decompositions", "lowerings")
 _PLAIN = "a plain script"
 _CHECK = ("-m", "kitlib", "check")
+_NEW_DRILL = ("-m", "kitlib", "drill", "new")
 _INDUCTOR = ("--route", "inductor")
 
 log = logging.getLogger("kitlib")
@@ -66,6 +69,8 @@ def _each_program() -> Iterator[tuple[str, dict[str, float]]]:
             yield name, _of_a_mismatch(folder, paths.DATA / "cases" / f"{name}.py")
         for name in _CHALLENGES:
             yield f"the challenge {name}", _of_a_patch(folder, name)
+        for stage in _DRILLS:
+            yield f"a drill in {stage}", _of_a_drill(folder, stage)
 
 
 def _plain_run(case: Path) -> Words:
@@ -98,16 +103,32 @@ def _of_a_patch(folder: Path, name: str) -> dict[str, float]:
     }
 
 
+def _of_a_drill(folder: Path, stage: str) -> dict[str, float]:
+    """Each turn makes another drill, since a learner never makes one drill twice."""
+    log.info("Timing new drills in %s", stage)
+    made, plain = [], []
+    for turn in range(_TURNS):
+        drill = folder / f"{stage}-{turn}"
+        made.append(_timed(folder, [*_NEW_DRILL, drill, "--stage", stage]))
+        plain.append(_timed(folder, ["-P", drill / "symptom.py"]))  # in the installed torch
+        shutil.rmtree(drill)
+    return {_PLAIN: statistics.median(plain[1:]), "drill new": statistics.median(made[1:])}
+
+
 def _in_turns(folder: Path, commands: Mapping[str, Words], fails: str = "") -> dict[str, float]:
     """The seconds of each command. The one that `fails` must exit with 1, and the others with 0."""
     seconds: dict[str, list[float]] = {wait: [] for wait in commands}
     for _ in range(_TURNS):
         for wait, words in commands.items():
             log.info("Timing %s", wait)
-            start = time.perf_counter()
-            _run(folder, words, status=1 if wait == fails else 0)
-            seconds[wait].append(time.perf_counter() - start)
+            seconds[wait].append(_timed(folder, words, status=1 if wait == fails else 0))
     return {wait: statistics.median(taken[1:]) for wait, taken in seconds.items()}
+
+
+def _timed(folder: Path, words: Words, status: int = 0) -> float:
+    start = time.perf_counter()
+    _run(folder, words, status)
+    return time.perf_counter() - start
 
 
 def _run(folder: Path, words: Words, status: int = 0) -> str:

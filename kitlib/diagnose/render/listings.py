@@ -26,7 +26,7 @@ def display_live(text: str, stored_html: str, live_html: str) -> None:
 
 
 def _listing(path: Path, line: int, marked: Collection[range]) -> str:
-    from kitlib.show.text import Source
+    from kitlib.show.text import HighlightedCode
 
     try:
         with tokenize.open(path) as file:
@@ -42,7 +42,9 @@ def _listing(path: Path, line: int, marked: Collection[range]) -> str:
     if rest := whole.stop - shown.stop:
         code += f"\n# and {rest} more lines"
     places = [i for i, number in enumerate(shown, 1) if any(number in lines for lines in marked)]
-    return Source(code, "python").html(linenos="inline", linenostart=shown.start, hl_lines=places)
+    return HighlightedCode(code, "python").html(
+        linenos="inline", linenostart=shown.start, hl_lines=places
+    )
 
 
 def _function_around(line: int, text: str) -> range:

@@ -97,7 +97,7 @@ class Hunt:
         else:
             line = _existing_line(path, place)
             first, last = max(line - _AROUND, 1), line + _AROUND
-        _show(f"To edit it, open {self._link(path, line)}")
+        _show(f"To edit it, open {self._link(path, line)}{escape(_whose(path, line))}")
         show_lines("\n".join(_lines(path)), first, last, "python")
 
     def stop(
@@ -183,6 +183,16 @@ def _existing_line(file: Path, line: int) -> int:
     if not 1 <= line <= len(_lines(file)):
         raise KitError(f"{file.name} has no line {line}.")
     return line
+
+
+def _whose(file: Path, line: int) -> str:
+    """Words that name the function around a line. A file that does not parse gets none."""
+    try:
+        functions = list(functions_in(ast.parse("\n".join(_lines(file)))))
+    except SyntaxError:
+        return ""
+    around = [name for name, node in functions if node.lineno <= line <= (node.end_lineno or 0)]
+    return f", in {around[-1]}" if around else ""
 
 
 def _definition(file: Path, function: str) -> ast.FunctionDef:

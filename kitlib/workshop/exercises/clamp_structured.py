@@ -248,8 +248,9 @@ EXERCISES = (
         evidence={
             "type_casts type_casts.inner": "It chooses the dtype from the first argument alone, "
             "and casts the others to that before the decomposition sees them.",
-            "clamp clamp.Tensor": "That is the step that goes wrong. But stop in its "
-            "decomposition, and print the bound: it is wrong already. Who called it?",
+            "clamp clamp.Tensor": "That is the step that goes wrong. It has two "
+            "decompositions, and this backend uses Inductor's. Stop in that one, and print the "
+            "bound: it is wrong already. Who called it?",
             "clamp_min clamp_max maximum minimum": "That is right for the inputs that it is given. "
             "Look at the step before it in the graph.",
             "inner": "Many functions have that name. Name the one that this one is defined in.",
