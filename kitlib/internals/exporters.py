@@ -7,6 +7,8 @@ Run on torch 2.11, 2.13 and 2.16.
 
 import functools
 import importlib
+import re
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
@@ -16,6 +18,15 @@ import torch
 from torch.export import ExportedProgram
 
 _TORCHSCRIPT = "torch.onnx._internal.torchscript_exporter"
+
+_FAILED_ASSUMPTION = re.compile(r"Guard failed: |Tensor \w+ mismatch")
+
+
+def refuses_its_inputs(error: BaseException) -> bool:
+    """Is it an exported module's way to say that it was made for other inputs?"""
+    functions = {frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__)}
+    is_from_the_hook = "_check_input_constraints_pre_hook" in functions
+    return is_from_the_hook or bool(_FAILED_ASSUMPTION.match(str(error)))
 
 
 def around_dynamo_conversion(wrapper: Callable[..., Any]) -> AbstractContextManager[Any]:

@@ -54,6 +54,7 @@ def in_place(backend):
         lambda backend: copy.deepcopy(torch.compile(Net(), backend=backend)),
         lambda backend: torch.compile(torch.nn.ReLU(), backend=backend),
         lambda backend: torch.compile(Net().forward, backend=backend),
+        lambda backend: torch._dynamo.optimize(backend)(lambda x: x * 2),
         in_place,
     ],
 )
@@ -158,6 +159,31 @@ def test_an_exported_program_is_held_to_eager_on_later_inputs():
         model.scale = 3
         module(X + 1)
     assert (found["export"].verdict, found["export"].call) == ("mismatch", 2)
+
+
+class Picker(torch.nn.Module):
+    at = 3
+
+    def forward(self, x, index):
+        return x.float().index_select(0, index + self.at)
+
+
+@pytest.mark.parametrize(
+    ("args", "verdict"),
+    [
+        ((X, torch.tensor([2])), "error"),  # only the export still adds 3
+        ((X[:3], torch.tensor([0])), "ok"),
+        ((X.double(), torch.tensor([0])), "ok"),
+        (([X], torch.tensor([0])), "ok"),
+    ],
+)
+def test_an_exported_module_may_raise_only_to_refuse_its_inputs(args, verdict):
+    with watched() as found:
+        module = torch.export.export(model := Picker(), (X, torch.tensor([0]))).module()
+        model.at = 0
+        with pytest.raises((AssertionError, IndexError, RuntimeError, ValueError)):
+            module(*args)
+    assert found["export"].verdict == verdict
 
 
 def test_a_cell_is_checked_with_what_an_earlier_cell_compiled(capsys):

@@ -21,6 +21,7 @@ from kitlib.diagnose.watch.moments import Moment
 from kitlib.diagnose.watch.watcher import Judge, RealCall, Watcher
 from kitlib.errors import KitError
 from kitlib.internals.dynamo import interception
+from kitlib.internals.exporters import refuses_its_inputs
 from kitlib.programs.calls import Call
 from kitlib.programs.outcomes import Outcome, describe, observe, observe_in_place
 from kitlib.programs.trees import leaves
@@ -119,7 +120,7 @@ def _judge_program(moment: Moment, call: Call, export: RealCall) -> Finding:
 
 def _judge_module(moment: Moment, call: Call, run: RealCall) -> Finding:
     outcome = observe_in_place(call, lambda *_, **__: run.result())
-    if outcome.raised:  # an export promises only the shapes that it was made for
+    if run.error and refuses_its_inputs(run.error):
         return Finding("ok", f"it refuses these inputs ({outcome.raised})", vacuous=True)
     return _judged(moment, run, lambda _, eager: _of_an_export(outcome, eager), onnx=False)
 

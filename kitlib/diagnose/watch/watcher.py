@@ -133,9 +133,9 @@ class RealCall:
         self.identity = identity  # of the compiled function
         self.before: Callable[[], object] = lambda: None
         self.after: Callable[[], object] = lambda: None
+        self.error: Exception | None = None
         self._run: Callable[[], Any] | None = run
         self._value: Any = None
-        self._error: Exception | None = None
 
     def result(self) -> Any:
         if self._run:
@@ -144,10 +144,10 @@ class RealCall:
             try:
                 self._value = run()
             except Exception as error:
-                self._error = error
+                self.error = error
             self.after()
-        if self._error:
-            raise self._error
+        if self.error:
+            raise self.error
         return self._value
 
 

@@ -11,6 +11,7 @@ import torch
 
 def uncompiled(fn: Any) -> tuple[Any, dict[str, Any]]:
     """What was given to torch.compile, and its keywords, if `fn` is compiled already."""
+    from torch._dynamo.backends import registry
     from torch._dynamo.eval_frame import OptimizeContext, OptimizedModule, innermost_backend
     from torch._dynamo.eval_frame import innermost_fn as innermost
 
@@ -34,8 +35,9 @@ def uncompiled(fn: Any) -> tuple[Any, dict[str, Any]]:
         is_named = backend.compiler_name in torch.compiler.list_backends(exclude_tags=())
         name = backend.compiler_name if is_named else backend.compiler_fn
         options = {"backend": name, **backend.kwargs}
-    else:
-        options = {"backend": backend}
+    else:  # torch._dynamo.optimize keeps only the function that a name stood for
+        names = (name for name, known in registry._COMPILER_FNS.items() if known is backend)
+        options = {"backend": next(names, backend)}
     if guard_filter := getattr(context._hooks, "guard_filter_fn", None):
         options["options"] = {**options.get("options", {}), "guard_filter_fn": guard_filter}
     options = {name: value for name, value in options.items() if value}
