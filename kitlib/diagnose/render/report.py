@@ -11,7 +11,8 @@ from kitlib.diagnose.render import listings
 from kitlib.internals.source.functions import path_of
 
 MOST_DIFFERENCES = 5  # shown for one route; JSON has them all
-MARKS = {"ok": "✓", "mismatch": "✗", "error": "!", "skipped": "○", "untested": "·"}
+_NO_VALUE = "no value compared"
+MARKS = {"ok": "✓", "mismatch": "✗", "error": "!", "skipped": "○", _NO_VALUE: "○", "untested": "·"}
 # Translucent, so that the theme's own text colour reads on them, light or dark.
 _TINTS = {"ok": "#0072b233", "mismatch": "#d55e0044", "error": "#cc79a744", "skipped": "#8883"}
 _WRAPPER = textwrap.TextWrapper(100, initial_indent=" " * 4, subsequent_indent=" " * 8)
@@ -87,7 +88,7 @@ def as_text(findings: Mapping[str, Finding], width: int = 0) -> str:
     width = max(width, *map(len, findings))
     lines = []
     for name, finding in findings.items():
-        lines.append(f"{name:{width}}  {finding.verdict}")
+        lines.append(f"{name:{width}}  {_heading(finding)}")
         for fact in _facts(finding):
             lines += _WRAPPER.wrap(fact)
     return "\n".join(lines)
@@ -97,7 +98,7 @@ def as_html(findings: Mapping[str, Finding | None], *, with_source: bool = False
     """With the source, each suspect opens to show its function."""
     rows = ""
     for name, finding in findings.items():
-        verdict = finding.verdict if finding else "untested"
+        verdict = _heading(finding) if finding else "untested"
         facts = _facts_as_html(finding, with_source) if finding else ""
         rows += (
             '<tr style="background:none;border-top:1px solid #8886">'
@@ -111,6 +112,11 @@ def as_html(findings: Mapping[str, Finding | None], *, with_source: bool = False
         '<table class="tex2jax_ignore mathjax_ignore" '
         f'style="border-collapse:collapse;table-layout:auto;margin-left:0">{rows}</table>'
     )
+
+
+def _heading(finding: Finding) -> str:
+    """Such an "ok" exits 2, and must not read as a pass."""
+    return _NO_VALUE if finding.vacuous else finding.verdict
 
 
 def _facts_as_html(finding: Finding, with_source: bool) -> str:

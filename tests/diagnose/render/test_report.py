@@ -20,6 +20,13 @@ def test_text():
     ]
 
 
+def test_what_exits_2_does_not_read_as_ok():
+    report = Report({"dynamo": Finding("ok", "it raises, as eager does", vacuous=True)})
+    assert report.exit_status == 2
+    assert repr(report).startswith("dynamo  no value compared")
+    assert "no value compared" in report._repr_html_()
+
+
 def test_many_differences_are_summarised():
     differences = tuple(Difference("values", f"output[{i}]", "wrong") for i in range(100))
     report = Report({"inductor": Finding("mismatch", "", differences)})
