@@ -90,7 +90,7 @@ def _traced(call: Call, options: Mapping[str, Any] | None, name: str, gradients:
     route = ROUTES[name]
     route = replace(route, caches=False) if isinstance(route, Compiled) else route
     route.run(reference)  # so that what PyTorch imports and registers on first use is not mapped
-    with covering(exporting=isinstance(route, Exported)) as coverage:
+    with covering(exporting=isinstance(route, Exported), lines=True) as coverage:
         outcome = route.run(reference)
     found = line_map.by_line(coverage, ordinary.shares(route))
     lines = {Origin(*line).quoted if line else WHOLE: found[line] for line in found}

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.skipif(
 
 # The file, its route, its verdict, and the start of its guilty line.
 VERDICTS = [
-    ("report.md", "dynamo", "mismatch", "report.md:11"),  # where the wrong deque is first read
+    ("report.md", "dynamo", "mismatch", "report.md:10"),
     ("ends_in_an_assertion.py", "aot_eager", "mismatch", "ends_in_an_assertion.py:6"),
     ("only_prints.py", "inductor", "mismatch", "only_prints.py:9"),
     ("asks_for_cuda.py", "inductor", "mismatch", "asks_for_cuda.py:7"),

@@ -101,7 +101,7 @@ def _experiment(
     """A crash takes the record of what ran with it. So compile first, with no kernel to run."""
     with quietly():
         reference = load()[index]
-        if any(kind == "bytecode" for kind, _ in off):
+        if any(kind in ("bytecode", "graph break") for kind, _ in off):
             reference = user_lines.allowing_graph_breaks(reference)
         if is_covered:
             coverage = _compiled_without_running(reference, route, off, seconds)
@@ -118,7 +118,11 @@ def _compiled_without_running(
     reference: Reference, route: Compiled, off: Collection[Switch], seconds: float
 ) -> Coverage:
     try:
-        with covering(off) as coverage, hooks.without_building(), time_limit(seconds, patience=1):
+        with (
+            covering(off, lines=not off) as coverage,
+            hooks.without_building(),
+            time_limit(seconds, patience=1),
+        ):
             route.run(reference)
     except TooSlow as stopped:
         coverage.errors[_STOPPED] = list(coverage.tasks)[-1], stack_of(stopped)

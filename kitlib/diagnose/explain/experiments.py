@@ -4,15 +4,14 @@ import collections
 import linecache
 import re
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
 from kitlib.compare.findings import Finding, judge
 from kitlib.compare.reference import Reference
 from kitlib.compare.routes import Compiled, Exported, Route
 from kitlib.diagnose.source import ordinary, ranking, weights
-from kitlib.diagnose.source.coverage import Coverage, covering, covering_lines
-from kitlib.diagnose.source.lines_run import is_long
+from kitlib.diagnose.source.coverage import Coverage, covering
 from kitlib.diagnose.source.ranking import Evidence
 from kitlib.diagnose.source.weights import Discount, Strength
 from kitlib.internals.source.functions import Function
@@ -44,7 +43,7 @@ def run_here(
     reference: Reference, route: Route, off: Collection[Switch]
 ) -> tuple[Finding, Coverage]:
     """Judge the route with some tasks switched off, and record what ran."""
-    with covering(off, exporting=isinstance(route, Exported)) as coverage:
+    with covering(off, exporting=isinstance(route, Exported), lines=not off) as coverage:
         finding = judge(reference, route)
     return finding, coverage
 
@@ -71,10 +70,10 @@ class Experiments:
             stages = [*stages, "meta functions"]
         self._deadline = time.monotonic() + seconds
         self.finding, self.coverage = self.run()
-        self.priors = ranking.priors(self.coverage, self._shares, stages)
+        self.favour(*stages)
         self.evidence: list[Evidence] = []
         self.stopped_early = False
-        self._failing_runs: list[set[Function]] = []
+        self.failing_runs: list[set[Function]] = []
         self._add_what_ran()
 
     def run(
@@ -96,24 +95,17 @@ class Experiments:
             finding.verdict == "mismatch" and not self.failure.crashed
         ):
             # Another mismatch may be another bug. After a crash it is more likely the same one.
-            return self.coverage.functions.keys() - coverage.functions.keys()
+            return self.coverage.absent_from(coverage)
         return None
-
-    def line_counts(self, files: Collection[str]) -> Mapping[tuple[str, int], int]:
-        """How often each line of these files runs for the failing program."""
-        if not files or self.failure.crashed:
-            return {}
-        with covering_lines(files) as counts:
-            self.route.run(self.reference)
-        return counts
 
     def clear_all_but(self, failing: Coverage) -> None:
         """The failure does not need a function that another failing run did without."""
-        self._failing_runs.append(set(failing.functions))
+        self.failing_runs.append(set(failing.functions))
 
-    def favour(self, stage: str) -> None:
-        """An experiment has shown that this stage is at fault, whatever the ladder said."""
-        self.priors = ranking.priors(self.coverage, self._shares, [stage])
+    def favour(self, *parts: str) -> None:
+        """The fault lies in these parts: as the ladder said, or as an experiment has shown."""
+        self.parts = parts
+        self.priors = ranking.priors(self.coverage, self._shares, parts)
 
     def tasks(self, *kinds: str) -> list[Task]:
         return [task for task in self.coverage.tasks if task.kind in kinds]
@@ -140,8 +132,7 @@ class Experiments:
         return did(task) if is_handler else f"ran while PyTorch {did(task)}"
 
     def suspects(self) -> list[tuple[Function, str]]:
-        long = {x.key for x, code in self.coverage.functions.items() if is_long(code)}
-        return ranking.ranked(self.priors, self.evidence, self._failing_runs, long)
+        return ranking.ranked(self.priors, self.evidence, self.failing_runs, self.coverage.long())
 
     def _add_what_ran(self) -> None:
         on_lines = self.ran_for(task for task in self.tasks(*_DID) if task.lines)

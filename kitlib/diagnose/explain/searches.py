@@ -162,7 +162,7 @@ def _try_relatives(runs: Experiments) -> None:
         if bool(relative.eager.raised) != bool(runs.reference.eager.raised):
             continue
         if (gone := runs.cure(reference=relative)) is not None:
-            why = f"runs for {fails}, which fails, and not for {passes}, which passes"
+            why = f"has code that runs for {fails}, which fails, and not for {passes}, which passes"
             runs.evidence.append(Evidence(Strength.RELATIVE_PASSES, gone, why))
 
 

@@ -63,6 +63,11 @@ def compile_stage(
     given = next((name for name, rung in catalog.LADDER.items() if rung.backend == backend), None)
     if given:
         first = catalog.first_wrong_route(given, shows_the_failure)
+        # The rung below Inductor takes writes to inputs out of the graph. The next one keeps them
+        # in, as Inductor does, so it can be wrong although the longer one is right.
+        writes = any(call.after for call in reference.eager.calls)
+        if first == "inductor" and writes and shows_the_failure("aot_eager"):
+            first = catalog.first_wrong_route("aot_eager", shows_the_failure)
     elif shows_the_failure("dynamo"):  # somebody's own backend may use nothing else of PyTorch's
         first = "dynamo"
     else:

@@ -38,11 +38,11 @@ def blame(
     runs = Experiments(reference, stage.route, failure, stage.parts, stages.SECONDS, run)
     if not runs.finding.repeats(failure):
         return Blame(f"{stage.name} (it did not fail again)")
-    last_line = None
+    needed = []
     if find_lines and isinstance(stage.route, Compiled) and stage.name != stages.CACHE:
-        last_line = user_lines.first_wrong_line(runs, stage.name == stages.DYNAMO)
+        needed = user_lines.needed_lines(runs, stage.name == stages.DYNAMO)
     search = _SEARCHES.get(stage.name)
-    return _concluded(runs, stage, search(runs) if search else [], last_line)
+    return _concluded(runs, stage, search(runs) if search else [], needed)
 
 
 def blame_a_pattern(reference: Reference, stage: WrongStage, failure: Finding) -> Blame | None:
@@ -52,16 +52,14 @@ def blame_a_pattern(reference: Reference, stage: WrongStage, failure: Finding) -
         lines = sorted(
             {x for task in runs.tasks("pattern") if task.name == cures[0].name for x in task.lines}
         )
-        return replace(_concluded(runs, stage, cures, None), lines=tuple(lines))
+        return replace(_concluded(runs, stage, cures, []), lines=tuple(lines))
     return None
 
 
 def _concluded(
-    runs: Experiments, stage: WrongStage, cures: list[Task], last_line: Task | None
+    runs: Experiments, stage: WrongStage, cures: list[Task], needed: list[Task]
 ) -> Blame:
-    found = runs.suspects()
-    if stage.name == stages.DYNAMO:
-        found = _led_by_dynamo(found)
+    found = in_order(runs.suspects(), stage.name)
     first = found[0][0] if found else None
     handled = runs.tasks_of(first) if first else []
     source = _pointed_at(runs, found)
@@ -74,26 +72,26 @@ def _concluded(
         name,
         source,
         tuple(operator for task in handled for operator in task.operators),
-        user_lines.guilty_lines(runs, last_line, handled) if last_line else (),
+        user_lines.guilty_lines(runs, needed, handled) if needed else (),
     )
 
 
-def _led_by_dynamo(found: list[tuple[Function, str]]) -> list[tuple[Function, str]]:
-    """The ladder has cleared the later stages, so none of their functions may come first."""
+def in_order(found: list[tuple[Function, str]], stage: str) -> list[tuple[Function, str]]:
+    """If Dynamo is wrong, the ladder has cleared the later stages, and none of them comes first."""
+    if stage != stages.DYNAMO:
+        return found
     own = [each for each in found if each[0].part not in LATER_THAN_DYNAMO][:1]
     return own + [each for each in found if each not in own]
 
 
 def _pointed_at(runs: Experiments, found: list[tuple[Function, str]]) -> tuple[Suspect, ...]:
     """Each suspect at its `def`, or, in a long function, at the lines that ran for the program."""
-    codes = {x: code for x, _ in found if lines_run.is_long(code := runs.coverage.functions[x])}
-    counts = runs.line_counts({function.file for function in codes})
     suspects = []
     for function, why in found:
         suspect = Suspect(function.at_its_def()._asdict(), why=why)
-        in_its_file = {line: n for (file, line), n in counts.items() if file == function.file}
-        if function in codes and (ran := lines_run.stretches(codes[function], in_its_file)):
-            suspect["line"] = lines_run.most_particular(ran, in_its_file).start
+        code, counts = runs.coverage.functions[function], runs.coverage.lines.get(function, {})
+        if lines_run.is_long(code) and (ran := lines_run.stretches(code, counts)):
+            suspect["line"] = lines_run.most_particular(ran, counts).start
             suspect.ran = tuple(ran)
         suspects.append(suspect)
     return tuple(suspects)

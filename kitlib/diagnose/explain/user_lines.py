@@ -1,6 +1,7 @@
 """Find the lines of the user's code that a failure belongs to."""
 
 import ast
+import bisect
 import contextlib
 import inspect
 import itertools
@@ -30,6 +31,7 @@ MOST_LINES = 5
 _WHOLE = (ast.For, ast.While, ast.Try, ast.With, ast.Assign, ast.AugAssign, ast.Expr, ast.Return)
 _TAP = "kitlib_output_"
 _IN_PYTHON = "and the failure goes if Python runs that line instead"
+_WITH_A_BREAK = "and the failure goes with a graph break after that line"
 
 
 def lines_of(program: Program) -> tuple[str, ...]:
@@ -59,11 +61,48 @@ def allowing_graph_breaks(reference: Reference) -> Reference:
     return Reference(replace(call, options=without(call.options, "fullgraph")))
 
 
-def first_wrong_line(runs: Experiments, blames_dynamo: bool) -> Task | None:
-    """Let Dynamo trace only its first few lines, and Python run the rest. Which one is too many?"""
+def needed_lines(runs: Experiments, blames_dynamo: bool) -> list[Task]:
+    """The line at which the failure shows, after any earlier one that gave Dynamo a wrong fact."""
     reference = allowing_graph_breaks(runs.reference)
     lines = runs.tasks("bytecode")
-    right, wrong, gone = 0, len(lines), None
+    if not lines:
+        return []
+    lines, gone = _as_few_as_fail(runs, reference, lines)
+    strength = Strength.LAST_LINE_IN_DYNAMO if blames_dynamo else Strength.LAST_LINE_ELSEWHERE
+    block = _block_ending_at(lines)
+    earlier = lines[: -len(block)]
+    _weigh(runs, block, earlier, strength, _IN_PYTHON)
+    indirect = strength * Discount.INDIRECT
+    after = f"runs only once Dynamo has {did(lines[-1])}, {_IN_PYTHON}"
+    runs.evidence += [
+        Evidence(indirect, gone - runs.ran_for(block), after),
+        # An earlier line may have left a wrong fact behind, which only this one uses.
+        Evidence(indirect, runs.ran_for(lines[:-1]), runs.did, is_guess=True),
+    ]
+    if not blames_dynamo or not (origin := _carried_over(runs, reference, lines)):
+        return lines[-1:]
+    start = lines.index(origin[0])
+    _weigh(runs, origin, lines[:start], Strength.LINE_CARRIED_OVER, _WITH_A_BREAK)
+    # The statement may only make an object, which a later one then gets wrong.
+    carried = _variables(origin) & _variables(block)
+    between = [task for task in earlier[start + len(origin) :] if task.variables & carried]
+    if between:
+        _weigh(runs, between, lines[:start] + origin, Strength.LINE_CARRIED_OVER, _WITH_A_BREAK)
+    return [origin[0], *between, lines[-1]]
+
+
+def _variables(lines: list[Task]) -> set[str]:
+    return {name for task in lines for name in task.variables}
+
+
+def _as_few_as_fail(
+    runs: Experiments, reference: Reference, lines: list[Task]
+) -> tuple[list[Task], set[Function]]:
+    """Let Dynamo trace only its first few lines, and Python run the rest.
+
+    Returns the lines up to the one that is too many, and what does not run without that one.
+    """
+    right, wrong, gone = 0, len(lines), set[Function]()
     while wrong - right > 1:
         middle = (right + wrong) // 2
         finding, coverage = runs.run([task.switch for task in lines[middle:]], reference)
@@ -72,28 +111,40 @@ def first_wrong_line(runs: Experiments, blames_dynamo: bool) -> Task | None:
             runs.clear_all_but(coverage)
         else:
             right, gone = middle, runs.coverage.functions.keys() - coverage.functions.keys()
-    if not lines:
-        return None
-    line = lines[wrong - 1]
-    strength = Strength.LAST_LINE_IN_DYNAMO if blames_dynamo else Strength.LAST_LINE_ELSEWHERE
-    indirect = strength * Discount.INDIRECT
-    earlier, block = lines[: wrong - 1], _block_ending_at(lines[:wrong])
-    own = runs.ran_for(block)
-    new = own - runs.ran_for(task for task in earlier if task not in block)
+    return lines[:wrong], gone
+
+
+def _carried_over(runs: Experiments, reference: Reference, lines: list[Task]) -> list[Task]:
+    """The statement whose result Dynamo must remember for the last line to go wrong, if any.
+
+    At a graph break Dynamo builds the real objects and looks at them afresh, so it forgets what
+    it had wrong. The first break that ends the failure comes straight after that statement.
+    """
+    starts = [at for at, task in enumerate(lines) if task.can_break]
+
+    def cures(start: int) -> bool:
+        return runs.cure([("graph break", lines[start].name)], reference) is not None
+
+    if len(starts) < 2 or not cures(starts[-1]):
+        return []
+    first = bisect.bisect_left(starts[:-1], True, key=cures)
+    return lines[starts[first - 1] : starts[first]] if first else []
+
+
+def _weigh(
+    runs: Experiments, block: list[Task], earlier: list[Task], strength: float, ending: str
+) -> None:
+    """Evidence against what ran for these lines, and more against what ran for none before."""
 
     def why(function: Function) -> str:
         task = next(task for task in reversed(block) if function in runs.coverage.tasks[task])
-        return f"ran while Dynamo {did(task)}, {_IN_PYTHON}"
+        return f"ran while Dynamo {did(task)}, {ending}"
 
-    after = f"runs only once Dynamo has {did(line)}, {_IN_PYTHON}"
+    own = runs.ran_for(block)
     runs.evidence += [
         Evidence(strength, own, why),
-        Evidence(indirect, new, why),
-        Evidence(indirect, (gone or set()) - own, after),
-        # An earlier line may have left a wrong fact behind, which only this one uses.
-        Evidence(indirect, runs.ran_for(earlier), runs.did, is_guess=True),
+        Evidence(strength * Discount.INDIRECT, own - runs.ran_for(earlier), why),
     ]
-    return line
 
 
 def _block_ending_at(lines: list[Task]) -> list[Task]:
@@ -109,15 +160,15 @@ def _block_ending_at(lines: list[Task]) -> list[Task]:
     return lines[next(inside) :]
 
 
-def guilty_lines(runs: Experiments, last: Task, handled: list[Task]) -> tuple[Line, ...]:
-    """The line that was one too many, or that of the first suspect, if it is an earlier one."""
+def guilty_lines(runs: Experiments, needed: list[Task], handled: list[Task]) -> tuple[Line, ...]:
+    """The lines that the failure needs, with that of the first suspect, if it is an earlier one."""
     traced = runs.tasks("bytecode")
-    traced = traced[: traced.index(last) + 1]
+    traced = traced[: traced.index(needed[-1]) + 1]
     lines = {line for task in handled for line in task.lines}
     own = [task for task in traced if task.lines[0] in lines][-1:]
     if own and own[0] in _block_ending_at(traced):
-        return own[0].lines
-    return tuple(task.lines[0] for task in [last, *own])
+        needed = needed[:-1]
+    return tuple(dict.fromkeys(task.lines[0] for task in [*needed, *own]))
 
 
 def with_submodule(

@@ -1,5 +1,5 @@
 """Which of PyTorch's functions handled a program, and which of them is suspect.
 
-`recording` notes what runs, and `ordinary` what runs for any program. From those, `mapping` makes
+`coverage` notes what runs, and `ordinary` what runs for any program. From those, `line_map` makes
 the map of `kitlib trace`, and `ranking` weighs the evidence that `explain/` gathers.
 """

@@ -12,7 +12,7 @@ def is_long(code: CodeType) -> bool:
 
 
 def stretches(code: CodeType, counts: Mapping[int, int]) -> list[range]:
-    """The function's unbroken runs of lines that ran, given how often each line of its file did."""
+    """The function's unbroken runs of lines that ran, given how often each line did."""
     groups = itertools.groupby(_lines_of(code), key=lambda line: line in counts)
     runs = (list(lines) for has_run, lines in groups if has_run)
     return [range(lines[0], lines[-1] + 1) for lines in runs]

@@ -19,11 +19,11 @@ from kitlib.errors import KitError
 from kitlib.internals.source import hooks
 from kitlib.programs.calls import Call
 
-Shares = dict[tuple[str, str], float]  # by a function's file and qualified name
+Shares = dict[tuple[str, str], float]  # by the key of a function, or of one of its lines
 
 
 def shares(route: Route) -> Shares:
-    """The share of the ordinary programs that run each function, or each of its branches."""
+    """The share of the ordinary programs that run each function, and each of its lines."""
     if isinstance(route, Exported) and not route.onnx:
         return _shares(route, "export")
     if isinstance(route, Exported):
@@ -57,10 +57,10 @@ def _measure(route: Route) -> tuple[Shares, bool]:
     ):
         references = [Reference(call) for call in _programs()[: 3 if exporting else None]]
         for reference in references:
-            with covering(exporting=exporting) as coverage:
+            with covering(exporting=exporting, lines=True) as coverage:
                 all_ran &= not any(call.raised for call in route.run(reference).calls)
             counts.update(
-                {key for x in coverage.functions for key in [x.key, *coverage.branches(x)]}
+                {key for x in coverage.functions for key in [x.key, *coverage.line_keys(x)]}
             )
     return {key: count / len(references) for key, count in counts.items()}, all_ran
 

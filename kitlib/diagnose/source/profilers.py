@@ -1,4 +1,4 @@
-"""Note which of PyTorch's functions one thread calls, and what each of them calls in turn.
+"""Note which of PyTorch's functions one thread calls.
 
 From Python 3.12, cProfile records every thread, and switching it makes Python instrument all code
 again. So `sys.monitoring` takes its place there.
@@ -7,7 +7,6 @@ again. So `sys.monitoring` takes its place there.
 import cProfile
 import sys
 import threading
-from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
@@ -15,8 +14,6 @@ from kitlib.errors import Unavailable
 from kitlib.internals.source import hooks
 from kitlib.internals.source.functions import relative
 from kitlib.internals.source.tasks import Task
-
-Called = Iterator[tuple[CodeType, set[str]]]  # each function, with the names of those it called
 
 
 class _ByCProfile:
@@ -29,27 +26,26 @@ class _ByCProfile:
     def switch_to(self, task: Task) -> None:
         self.stop()
         if task not in self.tasks:
-            self.tasks[task] = cProfile.Profile(builtins=False)
+            self.tasks[task] = cProfile.Profile()
         self._running = self.tasks[task]
-        self._running.enable(builtins=False)
+        self._running.enable(subcalls=False, builtins=False)
 
     def stop(self) -> None:
         if self._running:
             self._running.disable()
 
-    def called_for(self, task: Task) -> Called:
+    def called_for(self, task: Task) -> list[CodeType]:
         entries: list[Any] = self.tasks[task].getstats()
-        for entry in entries:
-            yield entry.code, {call.code.co_name for call in entry.calls or ()}
+        return [entry.code for entry in entries]
 
 
 class _ByMonitoring:
     """Code is known by its id, since hashing a code object is slow."""
 
     def __init__(self) -> None:
-        self.tasks: dict[Task, set[tuple[int, int]]] = {}  # each call's caller and callee
+        self.tasks: dict[Task, set[int]] = {}
         self._codes: dict[int, CodeType] = {}
-        self._calls: set[tuple[int, int]] = set()
+        self._calls: set[int] = set()
         self._thread = threading.get_ident()
         self._monitoring = monitoring = sys.monitoring  # type: ignore[attr-defined, unused-ignore]
         free = [tool for tool in (monitoring.PROFILER_ID, 3, 4) if not monitoring.get_tool(tool)]
@@ -67,7 +63,7 @@ class _ByMonitoring:
                 return self._monitoring.DISABLE  # for this function, which then costs nothing
             self._codes[id(code)] = code
         if threading.get_ident() == self._thread:
-            self._calls.add((id(sys._getframe(2).f_code), id(code)))
+            self._calls.add(id(code))
         return None
 
     def switch_to(self, task: Task) -> None:
@@ -78,12 +74,8 @@ class _ByMonitoring:
         self._monitoring.register_callback(self._tool, self._monitoring.events.PY_START, None)
         self._monitoring.free_tool_id(self._tool)
 
-    def called_for(self, task: Task) -> Called:
-        callees: dict[int, set[str]] = {callee: set() for _, callee in self.tasks[task]}
-        for caller, callee in self.tasks[task]:
-            if caller in callees:
-                callees[caller].add(self._codes[callee].co_name)
-        return ((self._codes[code], names) for code, names in callees.items())
+    def called_for(self, task: Task) -> list[CodeType]:
+        return [self._codes[each] for each in self.tasks[task]]
 
 
 def start() -> _ByCProfile | _ByMonitoring:

@@ -1,10 +1,10 @@
 """Rank the functions that ran for a failing program. `weights.py` has the rules and the numbers."""
 
-import collections
 import dis
 import functools
 import itertools
 import math
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from types import CodeType
@@ -44,20 +44,18 @@ class Evidence:
 def priors(coverage: Coverage, ordinary: Shares, parts: Collection[str]) -> dict[Function, float]:
     """How likely each function is to be at fault, given the parts of the first wrong stage."""
     found: dict[Function, float] = {}
+    lines = {x: _lines_by_share(x, coverage, ordinary) for x in coverage.functions}
     for task, functions in coverage.tasks.items():
         handlers = handlers_of(task, coverage)
         words = task.words | {name.rpartition(".")[2].strip("_") for name in task.operators}
         for function in functions:
-            code, share = coverage.functions[function], ordinary.get(function.key, 0.0)
-            length = min(_length(code), weights.LONGEST_FUNCTION)
+            code = coverage.functions[function]
             if function in handlers:
-                prior = _handler_prior(task, function, share, parts)
-                length = max(length, weights.SHORTEST_HANDLER)
+                prior = _handler_prior(task, function, ordinary.get(function.key, 0.0), parts)
+                length = max(lines[function].total(), weights.SHORTEST_HANDLER)
+                prior *= math.sqrt(min(length, weights.LONGEST_FUNCTION))
             else:
-                prior = _helper_prior(task, function, share, handlers)
-                is_on_a_line = task.lines and task.kind != "tracing"
-                if is_on_a_line and not all(x in ordinary for x in coverage.branches(function)):
-                    prior = max(prior, Prior.ON_A_RARE_BRANCH * (1 - share / 2))
+                prior = _helper_prior(task, function, lines[function], handlers)
                 if function.file == BYTECODE_LOOP:
                     prior *= Factor.BYTECODE_LOOP
                 if task.kind in _OPTIONAL and _can_refuse(code):
@@ -66,14 +64,23 @@ def priors(coverage: Coverage, ordinary: Shares, parts: Collection[str]) -> dict
                     prior *= Factor.NAMES_THE_OPERATOR
             if function.part not in parts:
                 prior *= Factor.OTHER_STAGE if function.part else Factor.PLUMBING
-            found[function] = max(found.get(function, 0.0), prior * math.sqrt(length))
+            found[function] = max(found.get(function, 0.0), prior)
     return found
+
+
+def _lines_by_share(function: Function, coverage: Coverage, ordinary: Shares) -> Counter[float]:
+    """For each share of the ordinary programs, how many of the lines that ran they run too."""
+    if keys := coverage.line_keys(function):
+        return Counter(ordinary.get(key, 0.0) for key in keys)
+    return Counter({ordinary.get(function.key, 0.0): _length(coverage.functions[function])})
 
 
 def _handler_prior(task: Task, function: Function, share: float, parts: Collection[str]) -> float:
     if task.kind == "pass":
         return Prior.PASS
     prior = Prior.HANDLER * (1 - share + Prior.LEAST_OF_A_HANDLER)
+    if function.file.startswith(POLYFILLS):
+        return prior * Factor.POLYFILL
     if task.kind == "instruction" and not task.name.endswith(f".{function.name}"):
         return prior * Factor.ONE_STEP_OF_AN_OPERATOR
     if task.kind in _SHAPES_ONLY and function.part != "Dynamo" and "meta functions" not in parts:
@@ -81,14 +88,23 @@ def _handler_prior(task: Task, function: Function, share: float, parts: Collecti
     return prior
 
 
-def _helper_prior(task: Task, function: Function, share: float, handlers: list[Function]) -> float:
-    if not share:
-        return Prior.RARE
-    if task.kind not in _SHAPES_ONLY and any(x.file == function.file for x in handlers):
+def _helper_prior(
+    task: Task, function: Function, lines: Counter[float], handlers: list[Function]
+) -> float:
+    """Each line has a prior of its own, so a rare branch of a usual function counts as rare."""
+    helps = task.kind not in _SHAPES_ONLY and any(x.file == function.file for x in handlers)
+
+    def of_a_line(share: float) -> float:
+        if not share:
+            return Prior.RARE
+        if not helps:
+            return Prior.USUAL * (1 - share) ** 2 + Prior.LEAST_OF_THE_USUAL
         if task.kind == "pass":  # ordinary programs run its helpers too, and change nothing
             share /= 2
         return Prior.HELPER_OF_A_HANDLER * (1 - share + Prior.LEAST_OF_A_HELPER)
-    return Prior.USUAL * (1 - share) ** 2 + Prior.LEAST_OF_THE_USUAL
+
+    squares = sum(count * of_a_line(share) ** 2 for share, count in lines.items())
+    return math.sqrt(min(squares, weights.LONGEST_FUNCTION))
 
 
 def handlers_of(task: Task, coverage: Coverage) -> list[Function]:
@@ -113,7 +129,7 @@ def ranked(
     """The likeliest functions first, each with its sentence. `long` has the keys of long ones."""
     for run in failing_runs:
         prior = {x: value if x in run else value * Factor.CLEARED for x, value in prior.items()}
-    shares: dict[Function, list[tuple[float, Evidence]]] = collections.defaultdict(list)
+    shares: dict[Function, list[tuple[float, Evidence]]] = defaultdict(list)
     for each in evidence:
         for function, share in each.shared_out(prior).items():
             shares[function].append((share, each))

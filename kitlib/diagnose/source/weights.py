@@ -1,7 +1,8 @@
 """Every number that decides the order of the suspects, and how they are combined.
 
 1. Each function that ran gets a *prior*: how likely it is to be at fault before any experiment.
-   That is one of `Prior`, times each `Factor` that applies, times the root of its length.
+   Each of its lines that ran has one of `Prior`. The function's is the root of the sum of their
+   squares, times each `Factor` that applies.
 2. Each piece of evidence has a `Strength`, and points at some functions. It shares that strength
    among them in proportion to their priors. So narrow evidence counts for more than broad.
 3. A function's score is the sum of its shares. The sentence shown for it is that of the evidence
@@ -12,15 +13,14 @@ No number here is about one bug or one function. docs/source.md says how to scor
 
 
 class Prior:
-    """Where a prior starts. Most of them shrink as more ordinary programs run the function."""
+    """Where a prior starts. Most of them shrink as more ordinary programs run the line."""
 
     HANDLER = 4.0  # PyTorch looked it up for one of the program's operators or patterns
-    PASS = 2.8  # every program goes through a pass, so being usual does not count against it
+    PASS = 1.5  # every program goes through a pass, so being usual does not count against it
     RARE = 1.0  # no ordinary program runs it
     HELPER_OF_A_HANDLER = 0.7  # it is in the handler's own file
-    ON_A_RARE_BRANCH = 0.5  # it is usual, but made a call that it makes for no ordinary program
-    USUAL = 0.4
-    # What is left of each role when every ordinary program runs the function.
+    USUAL = 0.25
+    # What is left of each role when every ordinary program runs the line.
     LEAST_OF_A_HANDLER, LEAST_OF_A_HELPER, LEAST_OF_THE_USUAL = 0.02, 0.05, 0.01
 
 
@@ -30,6 +30,7 @@ class Factor:
     NAMES_THE_OPERATOR = 3.0  # its name, or a string in it, is a word of the user's line
     CAN_REFUSE = 3.0  # most faults of an optional step are a check that lets too much through
     ONE_STEP_OF_AN_OPERATOR = 0.5  # such as `add` in the C++ for a mean, which serves many others
+    POLYFILL = 0.5  # Dynamo traces it as it does any Python, and more often errs in the tracing
     BYTECODE_LOOP = 0.4  # it runs for each line, and hands the work on
     OTHER_STAGE = 0.15
     ONLY_SHAPES = 0.1  # it ran as a meta function, and what is wrong is a value
@@ -46,6 +47,7 @@ class Strength:
     NEEDS_A_SETTING = 3.0  # for what no longer runs when the setting is reversed
     TASK_RAISED = 2.0
     LAST_LINE_IN_DYNAMO = 1.5  # it ran for the line that is one too many, and Dynamo is wrong
+    LINE_CARRIED_OVER = 3.0  # it ran for a line after which a graph break ends the failure
     STOPS_WITHOUT_FUSION = 1.0  # which is much of the code generator
     RELATIVE_PASSES = 1.0  # for what does not run when a similar program is right
     RAN = 1.0
@@ -77,5 +79,5 @@ class Discount:
 DOUBT = 5.0
 # Evidence that names its functions outright gives them this prior, in place of most of their own.
 NAMED_OUTRIGHT, OWN_PRIOR_IN_A_TRACEBACK = 10.0, 0.2
-SHORTEST_HANDLER, LONGEST_FUNCTION = 9, 80  # in lines; a length is held between them
+SHORTEST_HANDLER, LONGEST_FUNCTION = 3, 80  # in lines; a length is held between them
 NEGLIGIBLE = 0.01  # a score below this share of the first suspect's is not shown

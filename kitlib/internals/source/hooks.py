@@ -58,6 +58,8 @@ def watching(doing: Doing, off: Collection[Switch] = (), exporting: bool = False
         for target, hook in (hooks.of_exporters() if exporting else hooks.of_compiler()).items():
             stack.enter_context(_wrapped(target, hook))
         stack.enter_context(hooks.python_kernels())
+        if any(kind == "graph break" for kind, _ in off):  # what follows it may hold no operator
+            stack.enter_context(torch._dynamo.config.patch(allow_empty_graphs=True))
         if not exporting:
             for config, table in (
                 (torch._inductor.config, INDUCTOR_SETTINGS),
@@ -112,6 +114,7 @@ class _Hooks:
     def __init__(self, doing: Doing, off: Collection[Switch]) -> None:
         self._doing, self._off = doing, off
         self._bytecode: dict[Line, Task] = {}
+        self._breaking: tuple[int, CodeType] | None = None  # the instruction to break before
         self._running = [Task("")]
         self._instructions: dict[Any, Collection[str]] = {}  # that each lowered node's loop uses
         self._origins: list[Any] = []  # the nodes whose loop is being written
@@ -122,7 +125,7 @@ class _Hooks:
         wrappers = "torch._functorch._aot_autograd.runtime_wrappers"
         hooks: dict[str, Callable[..., Any]] = {
             "torch._dynamo.convert_frame:_compile": self._frame,
-            "torch._dynamo.output_graph:OutputGraph.call_user_compiler": self._frame,
+            "torch._dynamo.output_graph:OutputGraph.compile_and_call_fx_graph": self._frame,
             "torch._dynamo.symbolic_convert:InstructionTranslatorBase.step": self._step,
             "torch.fx:Interpreter.run_node": self._node,
             "torch.fx.experimental.proxy_tensor:maybe_handle_decomp": self._decomposition,
@@ -152,6 +155,7 @@ class _Hooks:
     def of_exporters(self) -> dict[str, Callable[..., Any]]:
         onnx, folding = "torch.onnx._internal", "onnxscript.optimizer._constant_folding"
         return {
+            "torch.export:export": self._frame,
             "torch.onnx:export": self._frame,
             "torch.fx:Interpreter.run_node": self._node,
             "torch.fx.experimental.proxy_tensor:maybe_handle_decomp": self._decomposition,
@@ -174,7 +178,10 @@ class _Hooks:
         return self._run(Task("frame"), original, *args, **kwargs)
 
     def _step(self, original: Any, tx: Any) -> Any:
-        """A line that is switched off ends the graph, so that Python itself runs the rest."""
+        """A line that is switched off ends the graph, so that Python itself runs the rest.
+
+        With the switch "graph break", the line starts a new graph instead.
+        """
         if tx.instruction_pointer is None:
             return original(tx)
         instruction = tx.instructions[tx.instruction_pointer]
@@ -185,8 +192,16 @@ class _Hooks:
             return original(tx)
         if not (task := self._bytecode.get((file, line))):
             task = self._bytecode[file, line] = Task("bytecode", f"{file}:{line}", ((file, line),))
+            task.can_break = _can_break(tx, instruction)
+            if ("graph break", task.name) in self._off:
+                self._breaking = instruction.offset, tx.f_code
+        if self._breaking == (instruction.offset, tx.f_code):
+            return _break_before(tx, instruction)
         if instruction.opname.endswith(("_ATTR", "_METHOD", "_GLOBAL")):
             task.words.add(str(instruction.argval))
+        elif "_FAST" in instruction.opname:  # from Python 3.13, it may name two
+            names = instruction.argval
+            task.variables.update(names if isinstance(names, tuple) else [names])
         if task.switch not in self._off:
             return self._run(task, original, tx)
         with mock.patch.object(tx, "dispatch_table", [_leave_to_python] * len(tx.dispatch_table)):
@@ -390,6 +405,24 @@ def _leave_to_python(*_: Any) -> None:
     # What was traced so far may hold no operator, and its guards and side effects still count.
     torch._dynamo.utils.counters["stats"]["unique_graphs"] += 1
     torch._dynamo.exc.unimplemented(gb_type="switched off", context="", explanation="", hints=[])
+
+
+def _can_break(tx: Any, instruction: Any) -> bool:
+    """Dynamo resumes only between statements, and not in a loop, a `try` or an inlined call."""
+    if tx.parent or tx.stack or instruction.exn_tab_entry or not tx.instruction_pointer:
+        return False
+    return tx.current_instruction.offset is not None and not tx.maybe_has_backedge()
+
+
+def _break_before(tx: Any, instruction: Any) -> bool:
+    """Act as on an instruction that does nothing, and that Dynamo does not support."""
+    from torch._dynamo.bytecode_transformation import create_instruction
+    from torch._dynamo.symbolic_convert import break_graph_if_unsupported
+
+    tx.current_instruction = instruction  # Dynamo keeps the variables that are live here
+    breaking = break_graph_if_unsupported(push=False, msg_prefix="switched off")
+    breaking(_leave_to_python)(tx, create_instruction("NOP"))
+    return False  # this frame has no further step
 
 
 def _scalar(original: Any, kernel: Any, *args: Any) -> None:

@@ -38,6 +38,8 @@ class Task:
     handlers: list[CodeType] = field(default_factory=list)  # those registered for it
     place: str = ""  # as PyTorch's bisector would name it
     words: set[str] = field(default_factory=set)  # the names that the user's bytecode looks up
+    variables: set[str] = field(default_factory=set)  # the local ones that it reads or sets
+    can_break: bool = False  # for a line, whether a new graph could start with it
 
     @property
     def switch(self) -> Switch:

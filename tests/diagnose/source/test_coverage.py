@@ -12,6 +12,15 @@ def test_only_the_thread_that_asked_is_recorded():
         other.join()
         torch.nn.ReLU()(torch.ones(1))
     (functions,) = coverage.tasks.values()
-    ran = {function.function: function for function in functions}
-    assert "softsign" not in ran
-    assert coverage.callees[ran["ReLU.forward"]] == {"relu"}
+    ran = {function.function for function in functions}
+    assert "ReLU.forward" in ran and "softsign" not in ran
+
+
+def test_a_function_that_takes_another_branch_is_absent_in_part():
+    def covered(dim):
+        with covering(lines=True) as coverage:
+            torch._prims_common.canonicalize_dim(2, dim)
+        return coverage
+
+    assert [x.function for x in covered(-1).absent_from(covered(1))] == ["canonicalize_dim"]
+    assert not covered(0).absent_from(covered(1))

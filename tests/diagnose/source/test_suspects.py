@@ -86,6 +86,26 @@ def test_a_missing_guard_is_traced_to_the_test_that_needed_it():
 
 
 @of_2_13
+def test_the_line_that_gave_dynamo_a_wrong_fact_comes_before_the_one_that_used_it():
+    found = explained("deque_of_no_length", "dynamo")
+    assert [line.partition(": ")[2].split()[0] for line in found.lines] == ["history", "return"]
+    assert "DequeVariable.__init__" in names(found)[:2]
+
+
+@of_2_13
+@long
+def test_a_fault_that_only_the_rung_below_inductor_hides_is_not_called_inductors():
+    found = explained("two_inputs_updated_one_returned")
+    assert found.stage == "AOTAutograd"
+    assert any(name.startswith("create_functionalized_fn") for name in names(found))
+
+
+def test_an_error_of_torch_export_is_put_down_to_its_traceback():
+    found = check(lambda x: x if x.sum() > 0 else -x, (torch.ones(2),), routes="export")["export"]
+    assert found.source[0].why == "the error was raised inside it"
+
+
+@of_2_13
 def test_a_decomposition_that_every_backend_uses_is_named_with_its_operator():
     found = explained("multilabel_margin_with_padding", "aot_eager")
     assert found.stage == "AOTAutograd > decomposition > aten.multilabel_margin_loss_forward"
