@@ -3,6 +3,8 @@
 Run on torch 2.13.
 """
 
+import functools
+import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -19,6 +21,18 @@ def parameters(name: str) -> dict[str, tuple[str, Any]]:
         for each in getattr(packet, overload)._schema.arguments[1:]:
             if not each.is_out:
                 found.setdefault(each.name, (str(each.real_type), each.default_value))
+    return found
+
+
+@functools.cache
+def in_place_views() -> list[str]:
+    """The methods of a tensor that change its shape or strides in place, and touch no element."""
+    found = []
+    # Those that resize a tensor or set its storage may leave it with memory that nobody wrote.
+    for name in filter(re.compile(r"(?!resize|set_)[a-z]\w*_$").match, dir(torch.Tensor)):
+        operator = getattr(getattr(torch.ops.aten, name, None), "default", None)
+        if operator and torch.Tag.inplace_view in operator.tags:
+            found.append(name)
     return found
 
 

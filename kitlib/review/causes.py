@@ -26,12 +26,15 @@ class Causes:
         # The variants that are right with just one other argument or dtype. Each shows a change
         # that takes the bug away.
         self.twins: list[Sample] = []
+        self._right_in_mixed_dtypes: list[Sample] = []
 
     def note(self, sample: Sample, before: Seen) -> None:
         if before.is_right and _is_twin(sample):
             self.twins.append(sample)
+        elif before.is_right and sample.kinds == ("mixed dtype",):
+            self._right_in_mixed_dtypes.append(sample)
 
-    def is_relative(self, sample: Sample, before: Seen) -> bool:
+    def is_relative(self, sample: Sample, before: Seen, after: Seen) -> bool:
         """Whether the installed torch gets this variant wrong for the reported reason."""
         if not self._fails_alike(sample, before) or _may_be_ill_formed(sample):
             return False
@@ -40,13 +43,15 @@ class Causes:
             not self._is_wrong_earlier(sample)
             and self._goes_with_the_bug(sample)
             and self._runs_the_same_code(sample)
+            and not self._hid_another_bug(sample, before, after)
         )
 
     def _fails_alike(self, sample: Sample, before: Seen) -> bool:
         reported = self._bug.symptom
         if not (reported and before.symptom and before.symptom.repeats(reported)):
             return False
-        if "edge" in sample.kinds and reported.kind in ("values", "mutation", "gradient"):
+        adds_edges = "edge" in sample.kinds and not self._bug.sample.has_edge_values
+        if adds_edges and reported.kind in ("values", "mutation", "gradient"):
             return False  # what becomes of a NaN is a bug of its own
         return "sibling" not in sample.kinds
 
@@ -56,12 +61,25 @@ class Causes:
 
     def _goes_with_the_bug(self, sample: Sample) -> bool:
         """The control: do the changes that set the report right set this variant right too?"""
-        changes = [each.changes[0] for each in self.twins if each.changes[0] not in sample.changes]
-        controls = self._installed.ask("vary_again", sample, changes)[:_MOST_CONTROLS]
+        controls = self._controls(sample, self.twins)
         if not controls:  # with no evidence, only a variant that does the report's own work counts
             return _OTHER_WORK.isdisjoint(sample.kinds)
-        still_wrong = [each for each in self._installed.all(controls) if each.symptom]
+        still_wrong = [each for each in controls if each.symptom]
         return len(still_wrong) < len(controls) / 2
+
+    def _hid_another_bug(self, sample: Sample, before: Seen, after: Seen) -> bool:
+        """With the patch it fails in a new way. Does it without the patch, once the bug is gone?"""
+        new = after.symptom
+        if not (new and before.symptom) or new.repeats(before.symptom):
+            return False
+        controls = self._controls(sample, [*self.twins, *self._right_in_mixed_dtypes])
+        return any(each.symptom and each.symptom.repeats(new) for each in controls)
+
+    def _controls(self, sample: Sample, right: list[Sample]) -> list[Seen]:
+        """How the sample fares with each of the changes that made these right variants."""
+        changes = [each.changes[0] for each in right if each.changes[0] not in sample.changes]
+        controls = self._installed.ask("vary_again", sample, changes)
+        return self._installed.all(controls[:_MOST_CONTROLS])
 
     def _runs_the_same_code(self, sample: Sample) -> bool:
         """A changed function that the report runs too, or else all of the report's own handlers."""

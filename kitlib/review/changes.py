@@ -14,6 +14,7 @@ from kitlib.review.outline import FUNCTIONS, Outline
 from kitlib.review.seen import Line, Place
 
 Texts = Mapping[str, tuple[str | None, str | None]]  # each edited file, as it was and as it is
+_INEXACT = ("float32", "complex64")  # a test for one of these sorts often forgets the other
 _OPERATOR = re.compile(r"\b(?:aten|prims)(?:\.|::)(\w+)")
 
 
@@ -75,6 +76,8 @@ class Changes:
         guarded = [each for each in guarded if new.function_around(each)]
         self.conditions += conditions_of(file, new, added, guarded)
         self.named_sets += named_sets(new, guarded)
+        if re.search("is_float|is_complex", " ".join(lines)):
+            self.named_sets.append(_INEXACT)
 
 
 def words_of(text: str) -> set[str]:

@@ -173,7 +173,9 @@ class Judge:
         if variants and variants[0].changes == ("shrunk",):  # it stands for the long report
             report = replace(variants[0], changes=())
         if sets := self._changes.named_sets:
-            variants += self._installed.ask("vary_members", report, sets, _MOST_MEMBERS)
+            known = {each.source for each in variants}
+            members = self._installed.ask("vary_members", report, sets, _MOST_MEMBERS)
+            variants += [each for each in members if each.source not in known]
         self._try(sorted(variants, key=lambda each: (len(each.kinds), len(each.source))))
         twins = self._causes.twins
         if twins and self._ran()[Role.NEIGHBOUR] < most // 8:
@@ -211,18 +213,20 @@ class Judge:
         self._judged[sample] = after
         if _is_beyond_the_runtime(before, after):
             return
+        counts_anyway = _is_right(after) or OWN in sample.kinds
         if before.symptom is None:
             if _is_right(after):
                 self._require_no_slower(sample, before, after)
             self._require_right(Role.NEIGHBOUR, sample, before, after)
-        elif _is_right(after) or OWN in sample.kinds or self._causes.is_relative(sample, before):
+        elif counts_anyway or self._causes.is_relative(sample, before, after):
             self._require_right(Role.RELATIVE, sample, before, after)
         elif "edge" in sample.kinds and before.wrong and (newly := after.wrong - before.wrong):
             where, at = min(newly)
             problem = f"element {at} of {where} was right, and is now wrong"
             raise _Refusal(Role.NEIGHBOUR, sample, after, problem)
         else:
-            self._other_bugs.append(f"{sample.description} ({before.symptom.text[:120]})")
+            symptom = after.symptom or before.symptom
+            self._other_bugs.append(f"{sample.description} ({symptom.text[:120]})")
 
     def _require_right(self, role: Role, sample: Sample, before: Seen, after: Seen) -> None:
         if not _is_right(after):

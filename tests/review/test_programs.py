@@ -8,7 +8,7 @@ import pytest
 from kitlib import paths, process
 from kitlib.programs.files.samples import META, Sample, Symptom
 from kitlib.programs.files.scripts import Script
-from kitlib.programs.variants import modes, selection
+from kitlib.programs.variants import guided, modes, selection
 from kitlib.review import costs, jobs
 from kitlib.review.jobs.eager import in_eager
 from kitlib.review.seen import Look, Seen, Watch
@@ -40,6 +40,12 @@ def seen(sample):
         ("guard_identity_of_two_attributes", "dynamo", ["is not self.front", "= [], []"]),
         ("deque_of_no_length", "dynamo", ["x * 3], 0)", "maxlen=1", "history.append(x)"]),
         ("guard_missing_key_added", "dynamo", ["settings[7]", "collections.OrderedDict("]),
+        (
+            "guard_dict_order_unpacked",
+            "dynamo",
+            ["x, weights = packed", "weights.pop('a')", "][::-1]"],
+        ),
+        ("size_after_t_in_place", "dynamo", ["y.transpose_(0, 1)"]),
     ],
 )
 def test_a_case_is_varied_in_each_way(name, route, texts):
@@ -53,6 +59,21 @@ def test_eager_accepts_every_variant_and_no_two_do_the_same(monkeypatch):
     errors, work = zip(*map(in_eager, found), strict=True)
     assert set(errors) == {None} and len(set(work)) == len(found) == 30
     assert {each.kinds[0] for each in found} >= {"dtype", "rank", "argument", "form", "edge"}
+
+
+def test_the_tuple_that_carries_the_arguments_is_not_varied():
+    families = selection.one_step(case("set_difference_in_place", "dynamo"), ["python"])
+    assert not any("torch.arange" in each.description for family in families for each in family)
+
+
+def test_a_keyword_is_tried_on_edge_values_if_the_case_is_about_them():
+    found = selection.chosen(case("nan_to_num_of_complex", "aot_eager"), lambda each: True, 72)
+    assert any("posinf=" in each.source and "torch.inf" in each.source for each in found)
+
+
+def test_a_set_of_dtypes_casts_the_inputs():
+    found = guided.with_other_members(case("times_zero_keeps_nan", "inductor"), [("complex64",)])
+    assert [each.description for each in found] == ["complex64 for float32"]
 
 
 def test_a_column_is_counted_in_bytes():

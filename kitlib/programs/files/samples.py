@@ -32,6 +32,11 @@ class Sample:
         return self.kinds in ((), (EVERYDAY,))
 
     @property
+    def has_edge_values(self) -> bool:
+        """Whether it spells out a NaN or an infinity."""
+        return bool(re.search(r"""["'.](nan|inf)\b""", self.source))
+
+    @property
     def description(self) -> str:
         return "; ".join(self.changes)
 

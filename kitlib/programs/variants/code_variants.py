@@ -3,6 +3,8 @@
 import ast
 import contextlib
 import inspect
+import itertools
+import json
 import re
 from collections.abc import Iterator, MutableMapping, MutableSequence, MutableSet
 from typing import Any
@@ -133,8 +135,11 @@ def python(case: Annotated) -> Iterator[Variant]:
     """For a fault in Dynamo: the same test the other way round, and other objects to work on."""
     yield from _other_constants(case, case.setup)
     yield from _other_keys(case)
+    yield from _other_ways_in(case)
+    yield from _other_changes_of_shape(case)
     objects: dict[type, list[ast.AST]] = {}
-    for node in case.code + case.setup:
+    packing = _packing(case)
+    for node in (each for each in case.code + case.setup if each not in packing):
         texts: list[str] = []
         if isinstance(node, ast.Compare) and len(node.ops) == 1:
             left, sign, right = _parts(case, node)
@@ -165,14 +170,15 @@ def methods(case: Annotated) -> Iterator[Variant]:
     named = [x for x in case.code if isinstance(x, ast.Name) and x in case.values]
     values = {each.id: case.values[each] for each in reversed(named)}
     tensors = [name for name, value in values.items() if isinstance(value, torch.Tensor)]
-    keys = [case.text(x) for x in case.code if isinstance(getattr(x, "value", None), str)]
+    constants = [each.value for each in case.code if isinstance(each, ast.Constant)]
+    keys = [x for x in constants if isinstance(x, str) and x != ast.get_docstring(case.tree, False)]
     item = tensors[0] if tensors else "3"
     for name, value in values.items():
         if not isinstance(value, MutableSequence | MutableSet | MutableMapping):
             continue
         choices = ["", item, f"[{item}]", f"0, {item}"]
-        if isinstance(value, MutableMapping):  # the docstring is a constant too, so take the last
-            key = keys[-1] if keys else "0"
+        if isinstance(value, MutableMapping):
+            key = json.dumps(keys[-1]) if keys else repr(next(iter(value), 0))
             choices = ["", f"{key}, 3", key, f"{{{key}: 3}}"]
         first = _first_statement_that_reads(case, name)
         for method in (each for each in dir(value) if not each.startswith("_")):
@@ -283,6 +289,43 @@ def _other_keys(case: Annotated) -> Iterator[Variant]:
     for old, nodes in places.items():
         for new in _KEYS if len(nodes) > 1 else ():
             yield Variant(new, f"{new} for each {old}", case.edited(dict.fromkeys(nodes, new)))
+
+
+def _packing(case: Annotated) -> list[ast.AST]:
+    """The tuples and lists that only carry the arguments, and that the function never sees."""
+    found: list[ast.AST] = []
+    for function in (each for each in case.setup if isinstance(each, ast.FunctionDef)):
+        for returned in (x.value for x in function.body if isinstance(x, ast.Return) and x.value):
+            found.append(returned)
+            if function.name == "calls":
+                found += getattr(returned, "elts", [])
+    return found
+
+
+def _other_ways_in(case: Annotated) -> Iterator[Variant]:
+    """Dynamo guards a value by the way in which it was fetched, and by what came before it."""
+    for node in case.code:
+        if isinstance(node, ast.FunctionDef) and node.name == "fn" and node.args.args:
+            names = ast.unparse(ast.Tuple([ast.Name(each.arg) for each in node.args.args]))
+            unpacking = f"{names.removeprefix('(').removesuffix(')')} = packed"
+            lines = _before(case, node.body[0], unpacking).split("\n")
+            lines[node.lineno - 1] = "def fn(*packed):"
+            change = "its arguments in one tuple"
+            yield Variant(change, change, "\n".join(lines))
+    for node in _packing(case):
+        if isinstance(node, ast.List) and not any(map(case.is_tensor, node.elts)):
+            change = "its calls in the opposite order"
+            yield Variant(change, change, case.edited({node: f"{case.text(node)}[::-1]"}))
+
+
+def _other_changes_of_shape(case: Annotated) -> Iterator[Variant]:
+    """Where a tensor's shape changes in place, each other operator that does so."""
+    kin = opinfo.in_place_views()
+    for call in _calls(case):
+        if isinstance(call.func, ast.Attribute) and call.func.attr in kin:
+            for name, given in itertools.product(kin, ("", "0", "0, 1")):
+                text = f"{case.operand(call.func.value)}.{name}({given})"
+                yield Variant(name, f"`{text}` for `{case.text(call)}`", case.edited({call: text}))
 
 
 def _other_constants(case: Annotated, nodes: list[ast.AST]) -> Iterator[Variant]:

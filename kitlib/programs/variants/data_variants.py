@@ -199,7 +199,7 @@ def _category(case: Annotated, node: ast.expr) -> str:
     dtype = case.values[node].dtype
     if dtype == torch.bool:
         return "bool"
-    return "float" if dtype.is_floating_point else "int"
+    return "float" if dtype.is_floating_point or dtype.is_complex else "int"
 
 
 def _cast(case: Annotated, nodes: list[ast.expr], dtype: str) -> str:

@@ -51,6 +51,9 @@ def with_other_members(sample: Sample, sets: Sequence[Sequence[str]]) -> Iterato
     """Where the case names one member of a set, such as an operator, it names each other one."""
     case = selection.annotated(sample)
     for members in sets:
+        dtypes = [each for each in members if _is_a_dtype(each)]
+        for variant in data_variants.dtypes(case, dtypes):
+            yield selection.varied(sample, "dtype", variant)
         for node in case.code + case.setup:
             for old in (each for each in members if each == _word_of(node)):
                 start, _, end = case.text(node).rpartition(old)
@@ -65,7 +68,7 @@ def _with_its_constants(case: Annotated, condition: str) -> Iterator[tuple[str, 
     """The dtypes that it names, and sizes and arguments on each side of its numbers."""
     for node in ast.walk(ast.parse(f"({condition})", mode="eval")):
         if isinstance(node, ast.Attribute):
-            if isinstance(vars(torch).get(node.attr), torch.dtype):
+            if _is_a_dtype(node.attr):
                 yield from (("dtype", each) for each in data_variants.dtypes(case, [node.attr]))
         elif isinstance(node, ast.Compare):
             numbers = [x.value for x in (node.left, *node.comparators) if _is_a_limit(x)]  # type: ignore[attr-defined]
@@ -73,6 +76,10 @@ def _with_its_constants(case: Annotated, condition: str) -> Iterator[tuple[str, 
                 if isinstance(number, int) and number <= _LONGEST_DIM:
                     yield from (("size", each) for each in data_variants.of_length(case, number))
                 yield from (("argument", each) for each in code_variants.with_number(case, number))
+
+
+def _is_a_dtype(name: str) -> bool:
+    return isinstance(vars(torch).get(name), torch.dtype)
 
 
 def _is_a_limit(node: ast.expr) -> bool:

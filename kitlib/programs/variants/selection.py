@@ -67,6 +67,9 @@ def chosen(seed: Sample, accepts: Callable[[Sample], bool], most: int) -> list[S
         for each in recast
         for kind in ("value", "edge")
     ]
+    if seed.has_edge_values:  # a keyword that it leaves out may act only on another such value
+        keyed = [x for x, *_ in families if x.kinds[-1] == "argument" and _adds_a_keyword(x, seed)]
+        refilled += [family for each in keyed for family in one_step(each, ["edge"])]
     by_kind: dict[str, list[Iterator[Sample]]] = {}
     for family in filter(None, [*families, *refilled]):
         kinds = " ".join(_SHARES_THE_TURN_OF.get(each, each) for each in family[0].kinds)
@@ -77,6 +80,10 @@ def chosen(seed: Sample, accepts: Callable[[Sample], bool], most: int) -> list[S
     )
     others = in_turns(in_turns(by_kind.values()))
     return list(itertools.islice(itertools.chain(firsts, others), most))
+
+
+def _adds_a_keyword(variant: Sample, seed: Sample) -> bool:
+    return variant.source.count("=") > seed.source.count("=")
 
 
 def in_turns(groups: Iterable[Iterable[T]]) -> Iterator[T]:

@@ -54,7 +54,8 @@ def vary_again(seed: Sample, changes: list[str], fatal: Collection[str]) -> Iter
     found: dict[str, Sample] = {}
     with quietly():
         accepts = _Sieve(seed, fatal)
-        for each in itertools.chain(*selection.one_step(seed, ["argument", "dtype"])):
+        families = selection.one_step(seed, ["argument", "dtype", "mixed dtype"])
+        for each in itertools.chain(*families):
             if each.changes[-1] in changes and each.changes[-1] not in found and accepts(each):
                 found[each.changes[-1]] = each
     yield list(found.values())
