@@ -49,7 +49,8 @@ class Seen:
     ways: frozenset[Way] = frozenset()  # of the conditions that were watched
     calls: int = 1  # how many it makes
     eager_raises: str | None = None  # the class of its error
-    has_effects: bool = False  # in eager it writes to something, or draws random numbers
+    has_effects: bool = False  # in eager it writes to something
+    draws: bool = False  # random numbers
     traceback: str = ""
     imported: bool = True  # whether torch itself could be
 

@@ -11,8 +11,9 @@ from kitlib.errors import KitError
 from kitlib.programs.files.companions import companions_of
 from kitlib.programs.files.samples import META, Sample
 from kitlib.programs.variants import modes
-from kitlib.review.seen import Passed, Role
+from kitlib.review.seen import Passed, Role, Seen
 from kitlib.review.upstream import checkout, regression_text
+from kitlib.review.upstream.essentials import essential
 from kitlib.review.upstream.regression_text import as_file
 from tests.review.test_programs import case, seen
 
@@ -71,6 +72,13 @@ def test_right_programs_of_every_form_pass(route, tmp_path):
     assert outcome(method(*(Sample(each, route) for each in sources)), tmp_path) == "passes"
 
 
+def test_a_model_that_swaps_equal_attributes_is_made_for_each_side():
+    source = case("guard_identity_of_two_attributes", "dynamo").source
+    sample = Sample(modes.in_mode(source, modes.REPEATED), "dynamo")
+    programs = [Passed(Role.REPORTED, sample, Seen(), Seen())]
+    assert "for seen in (expected, actual)" in regression_text.TestMethod("a", programs).text
+
+
 @pytest.mark.parametrize("device", ["device", "self.device"])
 def test_a_plain_program_is_flat_and_generic_over_devices(device, tmp_path):
     samples = [Sample(text, "dynamo") for text in (RIGHT, RIGHT.replace("(2)", "(3)"))]
@@ -78,12 +86,33 @@ def test_a_plain_program_is_flat_and_generic_over_devices(device, tmp_path):
     functions = [x.name for x in ast.walk(ast.parse(as_file([written]))) if hasattr(x, "returns")]
     assert functions == ["test_the_bug", "fn"]
     assert f"torch.device({device})" in written.text and "# https://example.org/1" in written.text
+    assert written.text.count("assertEqual") == 1 and "rtol" not in written.text
     assert outcome(written, tmp_path) == "passes"
 
 
 def test_a_tensor_made_in_the_function_keeps_the_test_on_the_cpu():
     sample = Sample(RIGHT.replace("x + 1", "x + torch.ones(2)"), "dynamo")
     assert "device" not in method(sample, wanted_device="device").text
+
+
+def test_the_few_programs_that_matter_are_kept():
+    def passed(role, change, kind):
+        return Passed(role, Sample(change, "inductor", (change,), (kind,)), Seen(), Seen())
+
+    report = Passed(Role.REPORTED, Sample("", "inductor"), Seen(), Seen())
+    wanted = [
+        passed(Role.RELATIVE, "float64 for float32", "dtype"),
+        passed(Role.RELATIVE, 'reduction="sum" in margin_loss', "argument"),
+        passed(Role.NEIGHBOUR, "margin_loss without `p=2`", "argument"),
+    ]
+    needless = [
+        passed(Role.RELATIVE, "int8 for float32", "dtype"),
+        passed(Role.RELATIVE, "3 for 2", "argument"),
+        passed(Role.RELATIVE, "start=2 in sum", "argument"),
+        passed(Role.NEIGHBOUR, "margin_loss without `x`", "argument"),
+        passed(Role.RELATIVE, "a view of the result", "surrounding"),
+    ]
+    assert essential([report, *needless, *wanted], {"margin", "in"}) == [report, *wanted]
 
 
 def test_the_method_goes_into_the_largest_class_of_its_sort(tmp_path):

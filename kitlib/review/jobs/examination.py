@@ -98,7 +98,8 @@ def _verdict(reference: Reference, route: str) -> Seen:
         operators=frozenset(each.strip("_") for name in names for each in name),
         calls=len(calls),
         eager_raises=next((each.raised.partition(":")[0] for each in calls if each.raised), None),
-        has_effects=any(each.after or each.state or each.drew for each in calls),
+        has_effects=any(each.after or each.state for each in calls),
+        draws=any(each.drew for each in calls),
         traceback=_traceback(reference, route) if finding.verdict == "error" else "",
     )
 
