@@ -43,10 +43,11 @@ class LiveBug:
     stage: str
     file: str
     function: str
-    mended_upstream: bool
+    fixed_upstream: bool
     patches: dict[str, Patch]
     route: str = "inductor"
     set_aside: bool = False
+    new_to_review: bool = False
 
     @property
     def case(self):

@@ -1,7 +1,8 @@
-"""Score `kitlib check` and `kitlib patch check` on the bugs of bugs.toml.
+"""Score `kitlib check`, `kitlib patch check` and the hand-over's test on the bugs of bugs.toml.
 
     python -m tests.unprepared.score source [NAME...]
     python -m tests.unprepared.score patches [NAME...]
+    python -m tests.unprepared.score tests [NAME...]
 
 The commands run in this process, so that they share one server with torch imported.
 """
@@ -10,9 +11,12 @@ import argparse
 import contextlib
 import io
 import json
+import re
 import sys
+import tempfile
 import time
 from collections import Counter
+from pathlib import Path
 from unittest import mock
 
 from kitlib import cli, patch
@@ -58,8 +62,29 @@ def score_patches(bugs):
                 yield bug, goals, f"the {kind} patch gets status {status}\n{said}"
 
 
+def score_tests(bugs):
+    """For each right patch, whether it is handed over, and whether its test fails on the others."""
+    with patch.temporary() as copy, tempfile.TemporaryDirectory() as scratch:
+        for bug in (each for each in bugs if len(each.patches) > 1):
+            undo_all(copy)
+            bug.patches["right"].apply(copy)
+            out = Path(scratch, bug.name)
+            status, said = kitlib(
+                "patch", "hand-over", copy.folder, bug.case, out, "--route", bug.route
+            )
+            test = out / f"test_{bug.name}.py"
+            # A test is written only once it has been seen to pass with the patch.
+            yield bug, {"handed over": status == 0}, said if status else test.read_text("utf-8")
+            for kind in (each for each in bug.patches if each != "right" and status == 0):
+                undo_all(copy)
+                bug.patches[kind].apply(copy)
+                said = copy.run([sys.executable, test], timeout=TIMEOUT).stderr
+                has_failed = bool(re.search(r"(?m)^FAILED \((failures|errors)=1\)", said))
+                yield bug, {"its test fails": has_failed}, f"with the {kind} patch"
+
+
 def main():
-    tools = {"source": score_source, "patches": score_patches}
+    tools = {"source": score_source, "patches": score_patches, "tests": score_tests}
     by_name = {bug.name: bug for bug in sorted(BUGS, key=lambda bug: not bug.set_aside)}
     parser = argparse.ArgumentParser(description="Score a tool on bugs that nobody prepared.")
     parser.add_argument("tool", choices=tools)
