@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kitlib.internals.source.functions import needs_inductor
-from kitlib.programs.files.samples import EVERYDAY, LADDER, OWN, Sample
+from kitlib.programs.files.samples import EVERYDAY, LADDER, Sample
 from kitlib.programs.files.scripts import Script
 from kitlib.review import costs, pool
 from kitlib.review.causes import Causes
@@ -213,12 +213,11 @@ class Judge:
         self._judged[sample] = after
         if _is_beyond_the_runtime(before, after):
             return
-        counts_anyway = _is_right(after) or OWN in sample.kinds
         if before.symptom is None:
             if _is_right(after):
                 self._require_no_slower(sample, before, after)
             self._require_right(Role.NEIGHBOUR, sample, before, after)
-        elif counts_anyway or self._causes.is_relative(sample, before, after):
+        elif _is_right(after) or sample.is_own or self._causes.is_relative(sample, before, after):
             self._require_right(Role.RELATIVE, sample, before, after)
         elif "edge" in sample.kinds and before.wrong and (newly := after.wrong - before.wrong):
             where, at = min(newly)

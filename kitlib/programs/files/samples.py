@@ -32,6 +32,11 @@ class Sample:
         return self.kinds in ((), (EVERYDAY,))
 
     @property
+    def is_own(self) -> bool:
+        """Whether the learner wrote it. A variant of such a program is the kit's."""
+        return self.kinds == (OWN,)
+
+    @property
     def has_edge_values(self) -> bool:
         """Whether it spells out a NaN or an infinity."""
         return bool(re.search(r"""["'.](nan|inf)\b""", self.source))

@@ -4,7 +4,7 @@ import keyword
 import re
 from collections.abc import Collection, Iterator, Sequence
 
-from kitlib.programs.files.samples import EVERYDAY, LADDER, OWN
+from kitlib.programs.files.samples import EVERYDAY, LADDER
 from kitlib.review import pool
 from kitlib.review.changes import words_of
 from kitlib.review.conditions import Bearing
@@ -36,7 +36,7 @@ def essential(programs: Sequence[Passed], words: Collection[str]) -> list[Passed
     """The report, the learner's own, and a few more. `words` are those of the patch."""
     report, *others = (each for each in programs if each.role != Role.CANARY)
     topic = set(words) - pool.COMMON - set(keyword.kwlist)
-    kept = [report, *(each for each in others if OWN in each.sample.kinds)]
+    kept = [report, *(each for each in others if each.sample.is_own)]
     shares = _SHARES_IN_DYNAMO if report.sample.route == LADDER[0] else _SHARES
     for kind, (most_relatives, most_neighbours) in shares.items():
         of_the_kind = [each for each in others if " ".join(each.sample.kinds) == kind]

@@ -16,7 +16,7 @@ from typing import Any
 from kitlib import catalog
 from kitlib.internals.source import suites
 from kitlib.programs.files.case_text import compares, defines
-from kitlib.programs.files.samples import META, Symptom
+from kitlib.programs.files.samples import META, OWN, Symptom
 from kitlib.programs.files.scripts import Script, has_state
 from kitlib.review.seen import Passed, Role
 
@@ -165,7 +165,10 @@ class _Block:
     @property
     def _comment(self) -> str:
         remark = "Also wrong" if self._program.role == Role.RELATIVE else "Was right"
-        return " ".join(f"# {remark}: {self._program.sample.description}".split())
+        sample = self._program.sample
+        # The name of the learner's file would mean nothing to a maintainer.
+        changes = sample.changes[1:] if OWN in sample.kinds else sample.changes
+        return " ".join(f"# {remark}: {'; '.join(changes) or 'a related program'}".split())
 
     def _row(self) -> list[str]:
         row = f"{_as_tuple(self._arguments()[1])},"
