@@ -33,6 +33,16 @@ VERDICTS = [
     ("rounding_mistaken_for_a_bug.py", "inductor", "ok", None),
     ("compiled_optimizer_step.py", "aot_eager", "ok", None),
     ("pasted_session.md", "inductor", "mismatch", "pasted_session.md:6"),
+    ("minifier_repro.py", "inductor", "mismatch", "minifier_repro.py:22"),
+    ("by_keywords.py", "aot_eager_decomp_partition", "mismatch", "by_keywords.py:4"),
+    ("pytorchs_own_style.py", "inductor", "mismatch", "pytorchs_own_style.py:11"),
+    ("issue_form.md", "dynamo", "mismatch", "issue_form.md:16"),
+    ("table_of_backends.py", "aot_eager_decomp_partition", "mismatch", "table_of_backends.py:28"),
+    ("old_optimize_api.py", "dynamo", "mismatch", "old_optimize_api.py:10"),
+    ("onnx_with_a_session.py", "onnx-torchscript", "mismatch", "onnx_with_a_session.py:12"),
+    ("cache_decoding.py", "aot_eager", "ok", None),
+    ("functional_gradients.py", "aot_eager", "ok", None),
+    ("export_saved_and_loaded.py", "export", "ok", None),
 ]
 
 
