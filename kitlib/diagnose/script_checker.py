@@ -11,7 +11,9 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from kitlib.compare.findings import Finding
+import torch
+
+from kitlib.compare.findings import Finding, judge
 from kitlib.compare.quiet import quietly
 from kitlib.compare.reference import Reference
 from kitlib.compare.routes import ROUTES, Compiled
@@ -61,7 +63,7 @@ def check_script(
     """`timeout` is for each compiled call, each stretch between two, and each explanation."""
     findings: dict[str, Finding] = {}
     early: dict[str, Finding] = {}  # failures, in case the script's process ends before its verdict
-    running = InCall()
+    running = last_call = InCall()
 
     def show_verdict(name: str) -> None:  # its lines wait for the explanation, which leads them
         watch(findings | {name: replace(findings[name], lines=())})
@@ -75,7 +77,7 @@ def check_script(
                 if isinstance(item, Printed):
                     _show(item)
                 elif isinstance(item, InCall):
-                    running = item
+                    running, last_call = item, item if item.lines else last_call
                     child.allow(timeout)
                 elif isinstance(item, Finding):
                     early.setdefault(item.route or "", item)
@@ -89,6 +91,8 @@ def check_script(
             _show(Printed(child.stderr, is_error=True))
             return Report(findings)
         findings |= {name: early[name] for name in early if name not in findings}
+        if not (running.route or findings) and _crashes_alone(place, source, last_call, timeout):
+            running = last_call
         findings = _despite(child.fault, running, findings, source)
         name = running.route or ""
         is_in_a_call = running.lines and findings[name].crashed
@@ -98,6 +102,22 @@ def check_script(
             found = place.explained(replace(findings[name], lines=()), load, route, timeout)
             findings[name] = replace(found, lines=(*found.lines, *running.lines))
     return Report(findings)
+
+
+def _crashes_alone(place: launcher.Launcher, source: Source, call: InCall, timeout: float) -> bool:
+    """A call can end the process after it has returned: in its backward, or by a spoiled heap."""
+    if not call.route:
+        return False
+    has_loaded, fault = place.run(_again, source, call.route, call.number, timeout=timeout)
+    return bool(has_loaded and fault)
+
+
+def _again(source: Source, route: str, number: int) -> Iterator[bool]:
+    with quietly():
+        references = _stopped_at_call(source, number)
+        yield True
+        for reference in references:
+            judge(reference, ROUTES[route])
 
 
 def _despite(
@@ -153,13 +173,19 @@ def _check(source: Source, request: Request, explain: bool) -> Iterator[Any]:
 
 
 def _stopped_at_call(source: Source, number: int) -> list[Reference]:
-    """Run the script up to the compiled call that would end the process."""
+    """Run the script up to the compiled call that would end the process.
+
+    Returns that call, and the same with a backward if it can have one.
+    """
     with contextlib.suppress(_Stop), watching(watcher := _Stopper(number)):
         MainModule(source).run()
     if not watcher.moment:
         return []
     _FOR_THIS_PROCESS.enter_context(watcher.moment.restored())
-    return [Reference(watcher.moment.call)]
+    calls = [watcher.moment.call]
+    if torch.is_grad_enabled() and any(x.requires_grad for x in calls[0].inputs().values()):
+        calls.append(calls[0].with_own_gradients())
+    return [Reference(call).with_repeats for call in calls]
 
 
 class _Stop(BaseException):

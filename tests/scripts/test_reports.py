@@ -40,6 +40,7 @@ VERDICTS = [
     ("table_of_backends.py", "aot_eager_decomp_partition", "mismatch", "table_of_backends.py:28"),
     ("old_optimize_api.py", "dynamo", "mismatch", "old_optimize_api.py:10"),
     ("onnx_with_a_session.py", "onnx-torchscript", "mismatch", "onnx_with_a_session.py:12"),
+    ("spoils_the_heap.py", "inductor", "error", "spoils_the_heap.py:9"),
     ("cache_decoding.py", "aot_eager", "ok", None),
     ("functional_gradients.py", "aot_eager", "ok", None),
     ("export_saved_and_loaded.py", "export", "ok", None),

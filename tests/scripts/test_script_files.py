@@ -84,6 +84,30 @@ def test_a_crash_is_put_down_to_its_call(saved):
     assert found.lines[0].startswith("script.py:8")
 
 
+ABORTS_IN_ITS_BACKWARD = """\
+import os, torch
+
+def backend(graph, _):
+    def run(*args):
+        (y,) = graph(*args)
+        y.register_hook(lambda _: os.abort())
+        return [y]
+    return run
+
+y = torch.compile(lambda x: x * 2, backend=backend)(torch.ones(2, requires_grad=True))
+y.sum().backward()
+"""
+
+
+@pytest.mark.long
+def test_a_crash_after_a_call_is_put_down_to_it_only_if_it_crashes_alone(saved):
+    found = check_file(saved(ABORTS_IN_ITS_BACKWARD), explain=False)["inductor"]
+    assert found.crashed
+    assert found.lines[0].startswith("script.py:10")
+    with pytest.raises(KitError, match="Between the calls"):
+        check_file(saved(RIGHT.format("") + "__import__('os').abort()"))
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [("print(1)", "compiles nothing"), ("import absent", "ended with ModuleNotFoundError")],

@@ -65,7 +65,9 @@ def search_inductor(runs: Experiments) -> list[Task]:
     if passes:
         return cures
     if any("Vec" in function.function for function in runs.coverage.functions):
-        cures += _switch_off(runs, hooks.VECTORS, "code generation")
+        if vectors := _switch_off(runs, hooks.VECTORS, "code generation"):
+            runs.favour("code generation")  # the same loops are right when they are written plainly
+        cures += vectors
     _try_relatives(runs)
     if not cures or runs.tasks("fallback"):
         _check_meta_functions(runs)
