@@ -50,7 +50,7 @@ class Causes:
         reported = self._bug.symptom
         if not (reported and before.symptom and before.symptom.repeats(reported)):
             return False
-        adds_edges = "edge" in sample.kinds and not self._bug.sample.has_edge_values
+        adds_edges = "edge" in sample.kinds and not self._bug.sample.has_a_nan
         if adds_edges and reported.kind in ("values", "mutation", "gradient"):
             return False  # what becomes of a NaN is a bug of its own
         return "sibling" not in sample.kinds

@@ -1,6 +1,7 @@
 """What a newer torch says of a bug. Small stand-ins play the two torches here."""
 
 import sys
+import zipfile
 
 import pytest
 
@@ -52,24 +53,39 @@ def test_nothing_is_downloaded_without_a_yes(tmp_path, monkeypatch):
     assert "no torch newer" in outlook.newer_torch(True, None, None).summary
 
 
+def index_with(versions, folder):
+    """An index on the disk, whose torches hold nothing but their version."""
+    (folder / "torch").mkdir()
+    for version in versions:
+        about = f"torch-{version}.dist-info"
+        with zipfile.ZipFile(folder / "torch" / f"torch-{version}-py3-none-any.whl", "w") as wheel:
+            wheel.writestr("torch/version.py", f"__version__ = git_version = {version!r}")
+            wheel.writestr(f"{about}/METADATA", f"Name: torch\nVersion: {version}\n")
+            wheel.writestr(f"{about}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+            wheel.writestr(f"{about}/RECORD", "")
+    links = [f'<a href="{each.name}">{each.name}</a>' for each in (folder / "torch").iterdir()]
+    (folder / "torch" / "index.html").write_text("".join(links))
+    return folder.as_uri()
+
+
+@pytest.mark.long
 @pytest.mark.parametrize(
-    ("constraints", "words"),
+    ("constraints", "words", "version"),
     [
-        ("torchvision<1", "would download torch 99.0,"),
-        ("torch <= 98.5  # a cap", "would download torch 98.0,"),
-        ("torch<2", "has torch 99.0, but pip's settings allow only torch<2."),
+        ("torchvision<1", "would download torch 99.0+cpu,", "99.0+cpu"),
+        ("torch <= 98.5  # a cap", "would download torch 98.0,", "98.0"),
+        ("torch<2", "has torch 99.0+cpu, but pip's settings allow only torch<2.", None),
     ],
 )
-@pytest.mark.long
-def test_the_offer_is_what_pip_may_install(constraints, words, tmp_path, monkeypatch):
-    (tmp_path / "torch").mkdir()
-    links = [f'<a href="torch-{each}-py3-none-any.whl">x</a>' for each in ("98.0", "99.0")]
-    (tmp_path / "torch" / "index.html").write_text("".join(links))
+def test_what_is_offered_is_what_is_installed(constraints, words, version, tmp_path, monkeypatch):
+    index = index_with(["98.0", "99.0+cpu"], tmp_path)
     (tmp_path / "caps.txt").write_text(constraints)
     monkeypatch.setenv("PIP_CONSTRAINT", str(tmp_path / "caps.txt"))
     monkeypatch.setenv("KITLIB_HOME", str(tmp_path))
-    news = outlook.newer_torch(False, tmp_path.as_uri(), None)
+    news = outlook.newer_torch(False, index, None)
     assert news.state == "unknown" and words in news.summary
+    if version:
+        assert outlook.newer_torch(True, index, None).torch.version == version
 
 
 def test_an_environment_that_is_none_is_named(tmp_path):

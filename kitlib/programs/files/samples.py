@@ -37,9 +37,9 @@ class Sample:
         return self.kinds == (OWN,)
 
     @property
-    def has_edge_values(self) -> bool:
-        """Whether it spells out a NaN or an infinity."""
-        return bool(re.search(r"""["'.](nan|inf)\b""", self.source))
+    def has_a_nan(self) -> bool:
+        """Whether it spells one out, and so is about edge values."""
+        return bool(re.search(r"""["'.]nan\b""", self.source))
 
     @property
     def description(self) -> str:

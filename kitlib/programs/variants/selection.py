@@ -67,7 +67,7 @@ def chosen(seed: Sample, accepts: Callable[[Sample], bool], most: int) -> list[S
         for each in recast
         for kind in ("value", "edge")
     ]
-    if seed.has_edge_values:  # a keyword that it leaves out may act only on another such value
+    if seed.has_a_nan:  # a keyword that it leaves out may act only on other edge values
         keyed = [x for x, *_ in families if x.kinds[-1] == "argument" and _adds_a_keyword(x, seed)]
         refilled += [family for each in keyed for family in one_step(each, ["edge"])]
     by_kind: dict[str, list[Iterator[Sample]]] = {}
