@@ -52,7 +52,9 @@ def priors(coverage: Coverage, ordinary: Shares, parts: Collection[str]) -> dict
             code = coverage.functions[function]
             if function in handlers:
                 prior = _handler_prior(task, function, ordinary.get(function.key, 0.0), parts)
-                length = max(lines[function].total(), weights.SHORTEST_HANDLER)
+                is_cpp = task.kind == "instruction"
+                shortest = weights.SHORTEST_WRITER_OF_CPP if is_cpp else weights.SHORTEST_HANDLER
+                length = max(lines[function].total(), shortest)
                 prior *= math.sqrt(min(length, weights.LONGEST_FUNCTION))
             else:
                 prior = _helper_prior(task, function, lines[function], handlers)

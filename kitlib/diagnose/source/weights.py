@@ -80,4 +80,5 @@ DOUBT = 5.0
 # Evidence that names its functions outright gives them this prior, in place of most of their own.
 NAMED_OUTRIGHT, OWN_PRIOR_IN_A_TRACEBACK = 10.0, 0.2
 SHORTEST_HANDLER, LONGEST_FUNCTION = 3, 80  # in lines; a length is held between them
+SHORTEST_WRITER_OF_CPP = 9  # its one line is a whole formula, where other short handlers delegate
 NEGLIGIBLE = 0.01  # a score below this share of the first suspect's is not shown

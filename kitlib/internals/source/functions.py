@@ -20,6 +20,7 @@ _PARTS = {
     "": (
         r".*(/|^)_?(config|exc|debug\w*|logging|metrics|registration|decorators)\.py"
         r"|_dynamo/eval_frame\.py:(?!OptimizedModule)"
+        r"|_dynamo/output_graph\.py:OutputGraph\.(compile_and_call_fx_graph|_?call_user_compiler)"
     ),
     "caches": r"_inductor/(codecache|output_code)|_functorch/.*cache",
     "Dynamo": r"_dynamo/(?!backends|repro|pgo|trace_rules|callback)|_higher_order_ops/",
