@@ -88,7 +88,7 @@ def as_text(findings: Mapping[str, Finding], width: int = 0) -> str:
     width = max(width, *map(len, findings))
     lines = []
     for name, finding in findings.items():
-        lines.append(f"{name:{width}}  {_heading(finding)}")
+        lines.append(f"{name:{width}}  {_heading(finding, len(findings))}")
         for fact in _facts(finding):
             lines += _WRAPPER.wrap(fact)
     return "\n".join(lines)
@@ -98,7 +98,7 @@ def as_html(findings: Mapping[str, Finding | None], *, with_source: bool = False
     """With the source, each suspect opens to show its function."""
     rows = ""
     for name, finding in findings.items():
-        verdict = _heading(finding) if finding else "untested"
+        verdict = _heading(finding, len(findings)) if finding else "untested"
         facts = _facts_as_html(finding, with_source) if finding else ""
         rows += (
             '<tr style="background:none;border-top:1px solid #8886">'
@@ -114,9 +114,10 @@ def as_html(findings: Mapping[str, Finding | None], *, with_source: bool = False
     )
 
 
-def _heading(finding: Finding) -> str:
-    """Such an "ok" exits 2, and must not read as a pass."""
-    return _NO_VALUE if finding.vacuous else finding.verdict
+def _heading(finding: Finding, routes: int) -> str:
+    """An "ok" that exits 2 must not read as a pass. Beside another route, eager has only to run."""
+    has_only_to_run = finding.route == "eager" and routes > 1
+    return _NO_VALUE if finding.vacuous and not has_only_to_run else finding.verdict
 
 
 def _facts_as_html(finding: Finding, with_source: bool) -> str:
