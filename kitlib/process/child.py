@@ -109,7 +109,8 @@ class Watched:
                 start_new_session=True,  # a signal to our whole group must leave it to clean up
             )
         self._held.callback(process.wait)
-        self._keeper.send((words, env))
+        # Jupyter asks for colour, and from Python 3.13 its codes would break up a traceback.
+        self._keeper.send((words, {**env, "PYTHON_COLORS": "0"}))
 
     def _listen(self, connections: Sequence[Connection]) -> list[Connection]:
         ready = wait([self._keeper, *connections], _TICK)

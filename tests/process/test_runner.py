@@ -137,6 +137,12 @@ def test_closing_a_child_ends_even_a_daemon_that_it_left(either_way):
     assert not alive(daemon)
 
 
+def test_a_traceback_has_no_colour_though_jupyter_asks_for_it(monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    done = run_limited([sys.executable, "-c", "1 / 0"], timeout=60)
+    assert 'File "<string>", line 1' in done.stderr and "\x1b" not in done.stderr
+
+
 def test_a_command_has_its_own_folder_and_variables(tmp_path):
     script = "echo $COLOUR; pwd -P >&2; exit 3"
     done = run_limited(["sh", "-c", script], timeout=60, cwd=tmp_path, env={"COLOUR": "red"})

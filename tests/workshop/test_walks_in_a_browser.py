@@ -31,13 +31,12 @@ def page(url, tmp_path):
 
 def run_all(page, url, notebook, last_words):
     page.goto(f"{url}/lab/tree/exercises/{notebook}.ipynb?token={browser.TOKEN}&reset")
-    expect(page.get_by_text(last_words).filter(visible=True).last).to_be_visible(timeout=LONG)
+    expect(page.get_by_text(last_words).filter(visible=True).last).to_be_visible(timeout=60_000)
     run_menu(page, "Run All Cells")
     expect(page.locator(".jp-InputPrompt").filter(has_text="[2]")).to_be_visible(timeout=LONG)
     browser.wait_until_idle(page)
-    expect(page.locator(".jp-OutputArea-output").filter(has_text="Traceback (")).to_have_count(
-        0 if notebook != "00_start_here" else 1
-    )
+    expect(page.locator('[data-mime-type="application/vnd.jupyter.error"]')).to_have_count(0)
+    expect(page.locator(".jp-InputPrompt:visible").filter(has_text="[ ]")).to_have_count(0)
 
 
 def run_cell(page, text, shows):
@@ -49,15 +48,15 @@ def run_cell(page, text, shows):
 
 def edit_by_its_link(page, cell, notebook, old, new):
     """Follow the cell's link, retype the line that holds `old`, save, and come back."""
-    cell.get_by_role("link").first.click(timeout=LONG)
-    page.locator(".jp-FileEditor .cm-line", has_text=old).first.click(timeout=LONG)
+    cell.get_by_role("link").first.click()
+    page.locator(".jp-FileEditor .cm-line", has_text=old).first.click()
     page.keyboard.press("End")
     page.keyboard.press("Shift+Home")
     page.keyboard.insert_text(new)
     tab = page.locator(".lm-DockPanel-tabBar .lm-mod-current")
     expect(tab).to_contain_class("jp-mod-dirty")
     page.keyboard.press("Control+s")
-    expect(tab).not_to_contain_class("jp-mod-dirty", timeout=LONG)
+    expect(tab).not_to_contain_class("jp-mod-dirty", timeout=30_000)
     page.locator(".lm-DockPanel-tabBar").get_by_text(f"{notebook}.ipynb").click()
 
 

@@ -70,7 +70,9 @@ def faults_in(notes):
 
 
 def write_index(notes):
-    index.write(faults_in(notes))
+    """The notes add to the index. They need not hold the faults that it has already."""
+    known = {each.fingerprint: each for each in [*faults_in(notes), *index.known_faults()]}
+    index.write(known.values())
 
 
 def verify(notes, first, last):
