@@ -17,7 +17,7 @@ BOOTSTRAP := $(or $(PYTHON),python3) -I kitlib/bootstrap.py $(if $(PYTHON),--pyt
 ADD_EXTRA := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
 .PHONY: lab setup setup-lowest setup-newest test test-notebooks test-lax test-lowest test-newest \
-	test-no-triton test-portable test-fresh test-gpu-stand-in \
+	test-newest-python test-no-triton test-portable test-fresh test-gpu-stand-in \
 	test-platforms test-history test-browser test-wheel test-install \
 	test-models test-slow test-long test-released lint record record-speeds site
 
@@ -51,6 +51,14 @@ test-newest: BIN := $(VENV)-newest/bin
 test-newest: setup-newest
 	$(PYTEST) $(PARALLEL) --nbval-lax $(NBVAL) $(TESTS)
 	$(BIN)/kitlib passes --unneeded
+
+# The tests of what reads bytecode, frames or tracebacks, which change with each version of Python.
+BY_PYTHON := tests/programs tests/process/test_live_code.py tests/process/test_runner.py \
+	tests/diagnose/source/test_coverage.py tests/workshop/drills/test_mistakes.py
+test-newest-python: setup
+	$(ADD_EXTRA) '.[platforms]'
+	$(BIN)/python tests/platforms/newest_python.py $(VENV)-python
+	$(VENV)-python/bin/python -m pytest $(or $(TESTS),$(BY_PYTHON))
 
 test-no-triton: setup
 	$(PYTEST) $(PARALLEL) --nbval $(NBVAL) --no-triton -rsfE $(TESTS)

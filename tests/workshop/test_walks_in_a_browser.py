@@ -64,7 +64,7 @@ def test_the_first_fix(url, page):
     run_all(page, url, "00_start_here", "When the hints run out")
     fixed = "return self * torch.clamp(self + 3, min=0, max=6) / 6"
     opening = code_cell(page, 'hunt.open(file, "hardswish")')
-    edit_by_its_link(page, opening, "00_start_here", "self + 3, min=0)", fixed)
+    edit_by_its_link(page, opening, "00_start_here", "self * torch.clamp(self + 3", fixed)
     run_cell(page, "# Your code here.", "The script succeeded.")
     run_cell(page, "hunt.copy.diff()", "max=6")
 
@@ -75,7 +75,7 @@ def test_the_search_of_lesson_3(url, page):
     opening = 'hunt.open("torch/_inductor/codegen/cpp.py", "_get_vec_load_line")  # search'
     retype_and_run(page, search, 0, opening)
     search = code_cell(page, "# search")
-    edit_by_its_link(page, search, "03_mask_load", "dtype == torch.uint8", "if False:")
+    edit_by_its_link(page, search, "03_mask_load", "::from<{lanes}>", "pass")
     run_cell(page, "# Your code here.", "The script succeeded.")
 
 
