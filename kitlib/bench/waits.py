@@ -63,8 +63,8 @@ def _each_program() -> Iterator[tuple[str, dict[str, float]]]:
             yield name, _in_turns(folder, {_PLAIN: [script], "check, ok": [*_CHECK, script]})
         for name in _RIGHT_CASES:
             case = paths.DATA / "cases" / f"{name}.py"
-            commands = {_PLAIN: _plain_run(case), "check, ok": [*_CHECK, case, *_INDUCTOR]}
-            yield name, _in_turns(folder, commands)
+            check: Words = [*_CHECK, case, *_INDUCTOR]
+            yield name, _in_turns(folder, {_PLAIN: _plain_run(case), "check, ok": check})
         for name in _WRONG_CASES:
             yield name, _of_a_mismatch(folder, paths.DATA / "cases" / f"{name}.py")
         for name in _CHALLENGES:
@@ -79,7 +79,7 @@ def _plain_run(case: Path) -> Words:
 
 def _of_a_mismatch(folder: Path, case: Path) -> dict[str, float]:
     check = "check, a mismatch explained"
-    commands = {
+    commands: dict[str, Words] = {
         _PLAIN: _plain_run(case),
         "CompilerBisector": [_SCRIPTS / "bisector.py", case],
         check: [*_CHECK, case, *_INDUCTOR],
@@ -93,7 +93,7 @@ def _of_a_patch(folder: Path, name: str) -> dict[str, float]:
     printed = _run(folder, ["-m", "IPython", _SCRIPTS / "notebook.py", name, str(_TURNS)])
     turns = [[float(word) for word in line.split()] for line in printed.splitlines()[-_TURNS + 1 :]]
     run, review = map(statistics.median, zip(*turns, strict=True))
-    commands = {
+    commands: dict[str, Words] = {
         _PLAIN: _plain_run(paths.DATA / "challenges" / f"{name}.py"),
         "a review, from a terminal": ["-m", "kitlib", "patch", "check", f"pytorch-{name}", name],
     }

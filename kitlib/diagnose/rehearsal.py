@@ -27,8 +27,10 @@ def failure_log(
     launcher: Launcher, script: str, route: str, failure: Finding, timeout: float
 ) -> str | None:
     """The end of the script's traceback. None unless compiling makes it fail as was found."""
-    if ROUTES[route].backend and launcher.run(_run, script, False, timeout=timeout) != ([], None):
-        return None
+    if ROUTES[route].backend:
+        errors, fault = launcher.run(_run, script, False, timeout=timeout)
+        if fault or (errors and not failure.crashed):  # no error of eager's excuses a crash
+            return None
     errors, fault = launcher.run(_run, script, True, timeout=timeout)
     if failure.crashed:
         return fault and f"The script {fault}."

@@ -58,11 +58,12 @@ class Symptom:
     rtol: float = 0.0
     atol: float = 0.0
     later_kinds: tuple[str, ...] = ()  # of the differences after the first
+    crashed: bool = False  # the error ended the process
 
     @classmethod
     def of(cls, finding: Any) -> "Symptom":
         if not finding.differences:
-            return cls("error", finding.reason, call=finding.call or 1)
+            return cls("error", finding.reason, call=finding.call or 1, crashed=finding.crashed)
         first, *later = finding.differences
         limits = first.tolerance.rtol, first.tolerance.atol
         kinds = tuple(dict.fromkeys(each.kind for each in later))

@@ -101,6 +101,8 @@ class Script:
             backend = "" if self._backend == "inductor" else f', backend="{self._backend}"'
             compiled = f"torch.compile(fn{backend}{plain[1] or ''})"
             helpers, main = [], ["eager = fn(*inputs())", f"actual = {compiled}(*inputs())"]
+        if self.symptom and self.symptom.crashed:  # eager may rightly raise, and end it too early
+            return _program(self.sample.source, helpers, main[1:])
         close = _CLOSE.format(limits=f"{self.limits}, " if self.limits else "")
         is_of_numbers = not (self.symptom and self.symptom.kind in _NOT_OF_NUMBERS)
         main.append(close if is_of_numbers and self.sample.route != META else _SAME)
