@@ -197,6 +197,15 @@ def with_number(case: Annotated, number: float) -> Iterator[Variant]:
 
 def siblings(case: Annotated) -> Iterator[Variant]:
     """Another operator or method in the same place. It may well have faults of its own."""
+    # With a sign, Python swaps a number that comes first. Only a function takes it in that place.
+    for node in case.code:
+        if isinstance(node, ast.BinOp) and case.is_tensor(node) and not case.is_tensor(node.left):
+            left, sign, right = _parts(case, node)
+            for kind, (form, *_) in _OPERATORS.items():
+                if not isinstance(node.op, kind):
+                    text = form.format(left, right)
+                    change = f"`{text}` for `{case.text(node)}`"
+                    yield Variant(f"a number and {sign}", change, case.edited({node: text}))
     for node in case.code:
         if isinstance(node, ast.BinOp) or (isinstance(node, ast.Compare) and len(node.ops) == 1):
             left, sign, right = _parts(case, node)
