@@ -8,6 +8,7 @@ from kitlib import paths
 from kitlib.diagnose import check_file
 from kitlib.errors import KitError
 from kitlib.patch import Edit
+from kitlib.review import runners
 from kitlib.workshop import challenge
 from kitlib.workshop.challenges import LiveBug, workbench
 from kitlib.workshop.publish import pack
@@ -154,3 +155,16 @@ def test_every_listed_case_fails_in_its_trial_file(difficulty, monkeypatch):
         if not check_file(bench.trial, routes=bench.route, explain=False).failures:
             passing.append(row.name)
     assert passing == []
+
+
+@pytest.mark.slow
+def test_a_review_in_a_notebook_keeps_its_server_and_hides_no_edit(monkeypatch):
+    monkeypatch.setattr(runners, "_in_a_notebook", lambda: True)
+    bug = challenge("onnx")
+    copy, (fix,) = bug.working_copy(), bug.model_patch
+    copy.edit(fix)
+    assert bug.check(copy).fixed
+    server = runners.Examiner(copy.runner(), bug.routes[0]).python.warm()
+    copy.edit(Edit(fix.file, fix.function, "_is_packed_list", "raise ValueError('seen')"))
+    assert "seen" in bug.check(copy).reason
+    assert runners.Examiner(copy.runner(), bug.routes[0]).python.warm() is server

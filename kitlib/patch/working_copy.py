@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import importlib.util
+import io
 import itertools
 import json
 import os
@@ -38,6 +39,7 @@ class WorkingCopy:
         self.folder = Path(folder).expanduser().resolve()
         self._records = self.folder / RECORDS
         self._read: dict[str, tuple[object, int]] = {}  # each file's stamp and checksum
+        self._original_texts: dict[str, str] = {}  # those that were asked for
         if not installed.is_working_copy(self.folder):
             raise KitError(f"{folder} is not a working copy. Make one with `kitlib patch new DIR`.")
         try:
@@ -61,8 +63,10 @@ class WorkingCopy:
 
     def texts(self, name: str) -> tuple[str | None, str | None]:
         """A file as it was and as it is. None stands for a file that is not there."""
-        with self._originals() as originals:
-            return _text(zipfile.Path(originals, name), name), _text(self.folder / name, name)
+        if name in self._checksums and name not in self._original_texts:
+            with self._originals() as originals:
+                self._original_texts[name] = _decoded(originals.read(name), name)
+        return self._original_texts.get(name), _text(self.folder / name, name)
 
     def diff(self, *files: str | Path) -> str:
         """The edits, to these files or to all, as `git apply` takes them in a PyTorch checkout."""
@@ -189,12 +193,15 @@ class WorkingCopy:
         return zipfile.ZipFile(self._records / "originals.zip")
 
 
-def _text(path: Path | zipfile.Path, name: str) -> str | None:
+def _text(path: Path, name: str) -> str | None:
+    return _decoded(path.read_bytes(), name) if path.is_file() else None
+
+
+def _decoded(content: bytes, name: str) -> str:
     """A guess at another encoding could alter an edit, so there is none."""
-    if not path.is_file():
-        return None
     with contextlib.suppress(UnicodeDecodeError):
-        if "\0" not in (text := path.read_text(encoding="utf-8-sig")):  # as UTF-16 would have
+        text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
+        if "\0" not in text:  # as UTF-16 would have
             return text
     raise NotUtf8(
         f"{name} is not UTF-8 text, which PyTorch's source must be. It is left as it is. Have your "

@@ -56,7 +56,7 @@ class Changes:
 
         owners = [*(_owner(old, each) for each in gone), *(_owner(new, each) for each in written)]
         self.is_anywhere |= None in owners
-        known = {old.name_of(each) for each in ast.walk(old.tree) if isinstance(each, FUNCTIONS)}
+        known = {old.name_of(each) for each in old.nodes if isinstance(each, FUNCTIONS)}
         functions = sorted(each for each in known if each in owners)
         self.functions |= {(file, each) for each in functions}
 

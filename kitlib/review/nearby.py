@@ -16,13 +16,13 @@ def repeats_of_the_corrected(
 ) -> dict[ast.stmt, str]:
     """Each unchanged statement that holds an expression of the removed lines, with its text."""
     corrected: dict[tuple[str, str], None] = {}
-    for node in ast.walk(old.tree):
+    for node in old.nodes:
         if isinstance(node, _OPERATIONS) and node.lineno in removed and (form := _form_of(node)):
             corrected[_class_around(old, node), form] = None
     if not corrected:
         return {}
     places: dict[tuple[str, str], list[ast.expr]] = {key: [] for key in corrected}
-    for node in ast.walk(new.tree):
+    for node in new.nodes:
         if isinstance(node, _OPERATIONS) and node.lineno not in added and new.function_around(node):
             places.get((_class_around(new, node), _form_of(node)), []).append(node)
     found: dict[ast.stmt, str] = {}

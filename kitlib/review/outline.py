@@ -17,9 +17,8 @@ class Outline:
                 self.tree = ast.parse(text)
         except (SyntaxError, ValueError):  # running it will say so
             self.tree = ast.Module([], [])
-        self._parents = {
-            child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)
-        }
+        self.nodes = list(ast.walk(self.tree))
+        self._parents = {child: node for node in self.nodes for child in ast.iter_child_nodes(node)}
 
     def around(self, node: ast.AST) -> Iterator[Any]:
         """The nodes that hold this one, from the innermost."""
@@ -43,7 +42,7 @@ class Outline:
     def statements_on(self, lines: Collection[int]) -> list[ast.stmt]:
         """Those that have code on any of these lines. The body of an `if` is no part of it."""
         found = []
-        for node in ast.walk(self.tree):
+        for node in self.nodes:
             if isinstance(node, ast.stmt) and not _is_only_text(node):
                 first = min(each.lineno for each in [node, *getattr(node, "decorator_list", [])])
                 last = node.end_lineno or first
@@ -55,7 +54,7 @@ class Outline:
 
     def text_of(self, name: str) -> str | None:
         """The function that has this qualified name, with its decorators."""
-        functions = [x for x in ast.walk(self.tree) if isinstance(x, FUNCTIONS)]
+        functions = [x for x in self.nodes if isinstance(x, FUNCTIONS)]
         named = [each for each in functions if self.name_of(each) == name]
         if not named:
             return None
