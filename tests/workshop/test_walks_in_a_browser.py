@@ -1,5 +1,7 @@
 """Whole notebooks in JupyterLab, with PyTorch's source edited in its editor, as a learner does."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -49,6 +51,9 @@ def run_cell(page, text, shows):
 def edit_by_its_link(page, cell, notebook, old, new):
     """Follow the cell's link, retype the line that holds `old`, save, and come back."""
     cell.get_by_role("link").first.click()
+    expect(page.get_by_text(re.compile(r"Ln \d\d+, Col 1"))).to_be_visible(timeout=60_000)
+    # The link leaves the `def` on the last row of the editor.
+    page.locator(".jp-FileEditor .cm-scroller").evaluate("editor => editor.scrollBy(0, 1000)")
     page.locator(".jp-FileEditor .cm-line", has_text=old).first.click()
     page.keyboard.press("End")
     page.keyboard.press("Shift+Home")
