@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from kitlib import catalog
 from kitlib.internals.source.functions import HANDLER_FILES
-from kitlib.programs.files.samples import Sample
+from kitlib.programs.files.samples import OTHER_OPERATORS, Sample
 from kitlib.review.changes import Changes
 from kitlib.review.reported_bug import ReportedBug
 from kitlib.review.runners import Installed
@@ -53,7 +53,7 @@ class Causes:
         adds_edges = "edge" in sample.kinds and not self._bug.sample.has_a_nan
         if adds_edges and reported.kind in ("values", "mutation", "gradient"):
             return False  # what becomes of a NaN is a bug of its own
-        return "sibling" not in sample.kinds
+        return OTHER_OPERATORS.isdisjoint(sample.kinds)
 
     def _is_wrong_earlier(self, sample: Sample) -> bool:
         earlier = catalog.route_below(self._bug.first_wrong)

@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from kitlib.programs.files.samples import Sample
+from kitlib.programs.files.samples import OTHER_OPERATORS, Sample
 from kitlib.review.conditions import Bearing, Condition, Way
 from kitlib.review.runners import Examiner, Installed
 from kitlib.review.seen import Look, Seen, Watch
@@ -80,7 +80,8 @@ class BranchSearch:
             sample
             for sample, seen in self._judged.items()
             if any(each == condition for each, _ in seen.ways)
-            if len(sample.changes) < _MOST_CHANGES and not {"sibling", "edge"} & set(sample.kinds)
+            if len(sample.changes) < _MOST_CHANGES
+            and not {*OTHER_OPERATORS, "edge"} & set(sample.kinds)
         ]
         return sorted(found, key=lambda each: len(each.changes))
 

@@ -10,6 +10,7 @@ META = "meta"  # the review's own route: eager on meta tensors, held to the CPU'
 LADDER = tuple(catalog.LADDER)
 EVERYDAY = "everyday"  # the kind of the programs of data/everyday.toml
 OWN = "own"  # the kind of a program that the learner adds to a review
+OTHER_OPERATORS = {"sibling", "number first"}  # kinds that may have faults of their own
 # Whether a wrong number shows in an output or in an input depends on the form of the call.
 _WRONG_NUMBERS = ("values", "mutation")
 _DTYPE_WORDS = ("bool", "byte", "char", "short", "int", "long", "half", "float", "double")

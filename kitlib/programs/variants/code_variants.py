@@ -195,9 +195,8 @@ def with_number(case: Annotated, number: float) -> Iterator[Variant]:
             yield Variant(change, change, case.edited({node: str(number)}))
 
 
-def siblings(case: Annotated) -> Iterator[Variant]:
-    """Another operator or method in the same place. It may well have faults of its own."""
-    # With a sign, Python swaps a number that comes first. Only a function takes it in that place.
+def number_first(case: Annotated) -> Iterator[Variant]:
+    """For `1 - x`, other operators as functions. With a sign, Python would swap the operands."""
     for node in case.code:
         if isinstance(node, ast.BinOp) and case.is_tensor(node) and not case.is_tensor(node.left):
             left, sign, right = _parts(case, node)
@@ -206,6 +205,10 @@ def siblings(case: Annotated) -> Iterator[Variant]:
                     text = form.format(left, right)
                     change = f"`{text}` for `{case.text(node)}`"
                     yield Variant(f"a number and {sign}", change, case.edited({node: text}))
+
+
+def siblings(case: Annotated) -> Iterator[Variant]:
+    """Another operator or method in the same place. It may well have faults of its own."""
     for node in case.code:
         if isinstance(node, ast.BinOp) or (isinstance(node, ast.Compare) and len(node.ops) == 1):
             left, sign, right = _parts(case, node)

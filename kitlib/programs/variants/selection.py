@@ -27,6 +27,7 @@ KINDS: dict[str, Callable[[Annotated], Iterator[Variant]]] = {
     "mode": code_variants.other_modes,
     "mixed dtype": data_variants.mixed_dtypes,
     "sibling": code_variants.siblings,
+    "number first": code_variants.number_first,
 }
 _SHARES_THE_TURN_OF = {"layout": "size"}
 # A change of dtype can lose the values that fail, so these also get new values of their own.

@@ -21,7 +21,7 @@ _SHARES = {
     "edge": (0, 1),
     "argument": (2, 2),
     "form": (1, 0),
-    "sibling": (1, 0),
+    "number first": (2, 0),
     "argument argument": (0, 1),
     "argument edge": (2, 0),
 }
