@@ -13,7 +13,8 @@ from types import CodeType
 from typing import NamedTuple, Self
 
 _TRANSLATIONS = "onnxscript/"  # the dynamo exporter keeps its translations in this package
-_NOT_FUNCTIONS = ("<module>", "<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
+# From Python 3.14, annotations are worked out by code of the name `__annotate__`.
+_NOT_FUNCTIONS = ("<module>", "<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>", "__annotate__")
 
 # A function's part is the first whose pattern fits "file:function". The rest is plumbing.
 _PARTS = {
